@@ -12,8 +12,8 @@ import numpy as np
 
 from resight.errors import ResightError, require
 from resight.neighbours.lists import unpack
-from resight.neighbours.screen import Screening, Shortlists
-from resight.neighbours.shortlist import offer
+from resight.neighbours.screen import Screening
+from resight.neighbours.shortlist import Shortlist, offer
 
 SMALL = 2e10  # multiply-adds; a smaller search is over before it could be sent
 
@@ -58,16 +58,14 @@ class Cluster:
         while running:
             yield self._result(running.popleft())
 
-    def screen(self, job: Screening) -> tuple[Shortlists, Shortlists]:
+    def screen(self, job: Screening) -> list[Shortlist]:
         if job.left.values.size * len((job.right or job.left).values) < SMALL:
             return job.run()
         merged, tasks = job.empty(), 2 * self.cores
         for part in self.map(job.run, (slice(n, None, tasks) for n in range(tasks))):
-            for ours, theirs in list(zip(merged, part, strict=True))[: 2 if job.right else 1]:
-                for sign, shortlist in ours.items():
-                    rows = np.arange(len(shortlist.keys), dtype=np.int32)
-                    offer(shortlist, rows, *unpack(theirs[sign].keys))
-                    np.maximum(shortlist.floor, theirs[sign].floor, out=shortlist.floor)
+            for ours, theirs in zip(merged, part, strict=True):
+                offer(ours, np.arange(len(ours.keys), dtype=np.int32), *unpack(theirs.keys))
+                np.maximum(ours.floor, theirs.floor, out=ours.floor)
         return merged
 
     def _result(self, task: Any) -> Any:

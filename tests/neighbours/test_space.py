@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resight.neighbours import Groups, Space, best_of, device, multiply, pair_scores, screen, search
-from resight.neighbours.codes import FULL, NARROW, encode
-from resight.neighbours.space import FARTHEST, NEAREST
+from resight.neighbours import Groups, Space, best_of, device, multiply, pair_scores, plan, screen
+from resight.neighbours.codes import NARROW, encode
+from resight.neighbours.lists import FARTHEST, Want
 
 
 def unit(rows):
@@ -35,11 +35,11 @@ def in_integers(tile, levels=NARROW):
 
 
 def plan_with(times, spare, low=-np.inf):
-    def plan(operands):
-        keeps = [{sign: (k + spare, low) for sign, k in own.wants.items()} for own in operands]
-        return search.Plan(times, operands[-1].vectors.mean(axis=0), NARROW, keeps)
+    def planned(left, right, wants):
+        sizes = [screen.Size(want.k + spare, low) for want in wants]
+        return screen.Screening(*plan.coded(left, right, NARROW), times, wants, sizes)
 
-    return plan
+    return planned
 
 
 @pytest.fixture(
@@ -57,11 +57,11 @@ def on(request, monkeypatch):
     if request.param == "onnxruntime":
         pytest.importorskip("onnxruntime")
         monkeypatch.setattr(
-            search, "_plan", plan_with(partial(multiply.by_onnxruntime, levels=NARROW), 20)
+            plan, "in_8_bits", plan_with(partial(multiply.by_onnxruntime, levels=NARROW), 20)
         )
     elif request.param != "float32":
         sizes = (20,) if request.param == "int8" else (0, 0.1)
-        monkeypatch.setattr(search, "_plan", plan_with(in_integers, *sizes))
+        monkeypatch.setattr(plan, "in_8_bits", plan_with(in_integers, *sizes))
     return Space
 
 
@@ -86,11 +86,9 @@ def cases(draw):
 def test_all_rows_equal_a_naive_search(on, case):
     rows, mask, allowed, k = case
     allowed &= ~np.eye(len(rows), dtype=bool)
-    found = on(rows).search(None, {NEAREST: k, FARTHEST: 1}, mask)
-    same(found[NEAREST], naive(rows, rows, k, allowed))
-    np.testing.assert_allclose(
-        found[FARTHEST].scores, naive(rows, rows, 1, allowed, -1)[1], atol=1e-6
-    )
+    nearest, farthest = on(rows).search(None, [Want(k), Want(1, FARTHEST)], mask)
+    same(nearest, naive(rows, rows, k, allowed))
+    np.testing.assert_allclose(farthest.scores, naive(rows, rows, 1, allowed, -1)[1], atol=1e-6)
 
 
 @given(case=cases())
@@ -101,15 +99,23 @@ def test_queries_equal_a_naive_search(on, case):
     same(found, naive(rows[few], rows, k, allowed[few]))
 
 
-@given(case=cases())
-def test_grown_lists_equal_those_made_at_once(on, case):
+@given(case=cases(), share=st.floats(0, 1))
+def test_the_same_pass_gives_the_later_rows_their_nearest_earlier_ones(on, case, share):
     rows, mask, allowed, k = case
-    old, new = slice(len(rows) // 2 + 1), slice(len(rows) // 2 + 1, None)
-    masks = (mask.take(old), mask.take(new)) if mask else (None, None)
-    known = on(rows[old]).search(None, {NEAREST: k}, masks[0])
-    grown, closest = on(rows[old]).meet(known, on(rows[new]), 7, *masks)
-    same(grown[NEAREST], naive(rows, rows, k, allowed & ~np.eye(len(rows), dtype=bool)))
-    same(closest, naive(rows[new], rows[old], 7, allowed[new, old]))
+    split = int(share * (len(rows) - 1))
+    every, later = on(rows).search(None, [Want(k), Want(7, start=split, stop=split + 1)], mask)
+    allowed &= ~np.eye(len(rows), dtype=bool)
+    same(every, naive(rows, rows, k, allowed))
+    same(later, naive(rows[split:], rows[: split + 1], 7, allowed[split:, : split + 1]))
+
+
+@pytest.mark.parametrize("size", [1, 7, 64, 375, 2051])
+def test_a_pairs_score_does_not_depend_on_its_company_or_direction(size):
+    random = np.random.default_rng(size)
+    rows = unit(random.normal(size=(30, size)))
+    a, b = np.sort(random.integers(30, size=300)), random.integers(30, size=300)
+    alone = [pair_scores(rows, rows, [j], [i])[0] for i, j in zip(a, b, strict=True)]
+    np.testing.assert_array_equal(pair_scores(rows, rows, a, b), alone)
 
 
 def test_excluded_pairs_are_not_multiplied(monkeypatch):
@@ -138,27 +144,60 @@ def test_the_bound_of_the_codes_holds(spread, tails):
     assert bound.max() < 0.2 * (size**2).max()
 
 
+def test_a_few_large_values_do_not_loosen_the_bound():
+    random = np.random.default_rng(1)
+    normal = random.normal(size=(50, 2048))
+    runs = np.outer(random.normal(size=50), np.ones(2048))
+    for rows in (normal, np.maximum(normal - 2, 0), normal**9, np.eye(50, 2048), runs):
+        error, size = encode(unit(rows), np.zeros(2048, "f"), NARROW).terms.T[2:]
+        assert (error < 0.015 * size).all()
+
+
+def largest_codes(levels):
+    """Neighbouring values on the rim of their circle, alike all along a row."""
+    angles = np.arange(48)[:, None] * np.pi / 24 + [0, np.pi / 2]
+    return np.tile(np.rint(levels * np.sin(angles)) + levels, 1024).astype("B")
+
+
+def test_codes_stay_within_the_circle_whose_products_fit_16_bits():
+    rows = unit(np.random.default_rng(2).normal(size=(2000, 8)))
+    pairs = encode(rows, rows[0], NARROW).values.astype("i").reshape(-1, 2) - NARROW
+    assert NARROW - 1 < np.hypot(*pairs.T).max() <= NARROW + 0.5**0.5
+    square = np.indices((2 * NARROW + 1,) * 2).reshape(2, -1).T
+    rim = square[abs(np.hypot(*(square - NARROW).T) - NARROW) <= 0.5**0.5]
+    assert rim.max() < 256 and abs(rim @ (rim - NARROW).T).max() < 2**15
+
+
 def test_every_library_multiplies_extreme_codes_exactly():
     pytest.importorskip("onnxruntime")
     pytest.importorskip("torch")
-    codes = np.random.default_rng(2).choice(np.uint8([0, 2 * NARROW]), (40, 2048))
-    for times in (multiply.by_numba, multiply.by_onnxruntime, multiply.by_torch):
+    codes = largest_codes(NARROW)
+    for times in (multiply.by_numba, multiply.by_onnxruntime):
         np.testing.assert_array_equal(
             times(codes, NARROW)(codes[:24]), in_integers(codes)(codes[:24])
         )
+    codes = largest_codes(90)  # PyTorch adds 128 to one side, so AVX-512 without VNNI needs less
+    np.testing.assert_array_equal(
+        multiply.by_torch(codes, 90)(codes), in_integers(codes, 90)(codes)
+    )
     chosen = multiply.fastest()
-    codes = (codes // (2 * NARROW)) * np.uint8(2 * chosen.levels)
+    codes = largest_codes(chosen.levels)
     expected = in_integers(codes, chosen.levels)(codes)
     np.testing.assert_array_equal(chosen.multiply(codes)(codes), expected)
 
 
 def test_the_plan_takes_8_bits_only_where_they_pay(monkeypatch):
-    monkeypatch.setattr(search, "SMALL", 0)
-    monkeypatch.setattr(multiply, "fastest", lambda: multiply.Fastest(in_integers, FULL, 0.3))
+    monkeypatch.setattr(plan, "SMALL", 0)
+    monkeypatch.setattr(plan, "FIRST", 0)
+    monkeypatch.setattr(multiply, "fastest", lambda: multiply.Fastest(in_integers, NARROW, 0.3))
     random = np.random.default_rng(3)
     clustered = unit(random.normal(size=(200, 256)).repeat(10, 0) + random.normal(size=(2000, 256)))
-    assert search._plan([search.Operand(clustered, None, {NEAREST: 5})])
-    assert not search._plan([search.Operand(clustered[[0] * 2000], None, {NEAREST: 5})])
+    wants = [Want(5), Want(1, FARTHEST), Want(20, start=1700, stop=1700)]
+    assert plan.in_8_bits(plan.Operand(clustered), None, wants)
+    assert not plan.in_8_bits(plan.Operand(clustered[[0] * 2000]), None, wants)
+    coded = Space(clustered).search(None, wants)
+    monkeypatch.setattr(multiply, "fastest", lambda: None)
+    np.testing.assert_equal(coded, Space(clustered).search(None, wants))
 
 
 def test_stored_codes_give_the_same_neighbours():

@@ -33,9 +33,12 @@ def prefer_first(
     digest: np.ndarray,
     own: Groups | None,
     other: Groups | None,
-    among_themselves: bool,
+    first: int | None,
 ) -> None:
-    """Where a list ends part-way through a set of copies, make it hold the lowest of them."""
+    """Where a list ends part-way through a set of copies, make it hold the lowest of them.
+
+    If the lists are those of the rows themselves, they start at row `first`.
+    """
     last = found.indices[:, -1]
     order = np.argsort(digest, kind="stable")
     start, stop = (np.searchsorted(digest[order], digest[last], side) for side in ("left", "right"))
@@ -47,7 +50,7 @@ def prefer_first(
             copies = order[start[row] : stop[row]]
             may = own.allow(own.of[row], other.of[copies]) if own and other else slice(None)
             members[kind] = copies[may][: k + 1]
-        lowest = members[kind][members[kind] != row] if among_themselves else members[kind]
+        lowest = members[kind] if first is None else members[kind][members[kind] != first + row]
         places = np.flatnonzero(digest[found.indices[row]] == digest[last[row]])
         found.indices[row, places] = lowest[: len(places)]
     found.put(rows, found.take(rows).sorted())

@@ -1,13 +1,14 @@
 """Screening on a PyTorch device. Only the tile product and its top-k happen there."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from resight.errors import ResightError, require
-from resight.neighbours.screen import Screening, Shortlists, Tile
-from resight.neighbours.shortlist import ROUNDING, offer
+from resight.neighbours.screen import Offer, Screening, Tile
+from resight.neighbours.shortlist import ROUNDING, Shortlist, offer
 
 TILE = 16_384  # a product of 1 GB
 
@@ -32,27 +33,27 @@ class Torch:
     def product(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return self._multiply(self._send(left), self._send(right)).cpu().numpy()
 
-    def screen(self, job: Screening) -> tuple[Shortlists, Shortlists]:
-        a_lists, b_lists = job.empty()
-        for b, partners in job.strips(TILE):
-            right = self._send(b.values())
-            for a, forth, back in partners():
-                product = self._multiply(right if a is b else self._send(a.values()), right)
-                self._best(product, forth, a, b, a_lists)
-                self._best(product.T, back, b, a, b_lists)
-        return a_lists, b_lists
+    def screen(self, job: Screening) -> list[Shortlist]:
+        shortlists = job.empty()
 
-    def _best(self, product: Any, may: Any, own: Tile, other: Tile, lists: Shortlists) -> None:
-        if may is None:
-            return
-        barred = ~self._send(may) if may.size else None
-        for sign, shortlist in lists.items():
-            signed = sign * product
-            if barred is not None:
-                signed.masked_fill_(barred, -np.inf)
-            scores, places = signed.topk(min(shortlist.keep, len(other.rows)), sorted=False)
-            upper = scores.cpu().numpy() + np.float32(ROUNDING)
-            offer(shortlist, own.rows, other.rows[places.cpu().numpy()], upper)
+        def best(product: Any, wish: Offer, own: Tile, other: Tile) -> None:
+            barred = ~self._send(wish.mask) if wish.mask.size else None
+            for want, shortlist in compress(zip(job.wants, shortlists, strict=True), wish.wanted):
+                signed = want.sign * product
+                if barred is not None:
+                    signed.masked_fill_(barred, -np.inf)
+                scores, places = signed.topk(min(shortlist.keep, len(other.rows)), sorted=False)
+                upper = scores.cpu().numpy() + np.float32(ROUNDING)
+                offer(shortlist, own.rows - want.start, other.rows[places.cpu().numpy()], upper)
+
+        for b, partners in job.strips(TILE):
+            right = None
+            for a, forth, back in partners():
+                right = self._send(b.values()) if right is None else right
+                product = self._multiply(right if a is b else self._send(a.values()), right)
+                best(product, forth, a, b)
+                best(product.T, back, b, a)
+        return shortlists
 
     def _send(self, values: np.ndarray) -> Any:
         import torch

@@ -4,6 +4,7 @@ A score and a row are packed into one int64 key, so that one comparison gives th
 everywhere: higher score first, then lower row.
 """
 
+import sys
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -23,6 +24,16 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 NOBODY = pack(np.array([-np.inf]), np.array([-1]))[0]
+NEAREST, FARTHEST = 1, -1
+
+
+class Want(NamedTuple):
+    """A list for each row from `start` on: the `k` rows before `stop` with the most sign·score."""
+
+    k: int
+    sign: int = NEAREST
+    start: int = 0
+    stop: int = sys.maxsize
 
 
 class Neighbours(NamedTuple):

@@ -35,8 +35,15 @@ def by_numba(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.
 
 
 def by_onnxruntime(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.ndarray]:
-    session, right = _session(levels), _transposed(tile, levels)
-    return lambda other: session.run(None, {"a": other, "b": right})[0]
+    """The tile is a constant of its own graph, so it is laid out for the multiply only once."""
+    right = _transposer().run(None, {"a": _signed(tile, levels)})[0]
+    session = _session(
+        f"""(uint8[m, d] a) => (int32[m, n] c)
+        <uint8 zero = {{{levels}}}, int8{list(right.shape)} b = ["location": "b"]>
+        {{ c = MatMulInteger(a, b, zero) }}""",
+        b=right,
+    )
+    return lambda other: session.run(None, {"a": other})[0]
 
 
 def by_torch(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.ndarray]:
@@ -67,7 +74,8 @@ def loaded() -> bool:
 
 @cache
 def _measure(candidates: tuple[Callable[..., Any], ...]) -> Fastest | None:
-    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), (384, 1024))
+    angles = np.random.default_rng(0).integers(8, size=(384, 512)) * np.pi / 4
+    circle = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(len(angles), -1)
 
     def seconds(multiply: Multiply, tile: np.ndarray) -> float:
         def best(_: int) -> float:
@@ -82,9 +90,10 @@ def _measure(candidates: tuple[Callable[..., Any], ...]) -> Fastest | None:
     timed = []
     for library in candidates:
         for levels in (FULL, NARROW):
-            multiply, extremes = partial(library, levels=levels), (levels * (signs + 1)).astype("B")
-            if np.array_equal(multiply(extremes)(extremes), levels**2 * (signs @ signs.T)):
-                cost = seconds(multiply, extremes) / seconds(by_numpy, signs)
+            largest = np.rint((levels + 0.4) * circle).astype(np.float32)
+            multiply, codes = partial(library, levels=levels), (largest + levels).astype("B")
+            if np.array_equal(multiply(codes)(codes), largest @ largest.T):
+                cost = seconds(multiply, codes) / seconds(by_numpy, largest)
                 timed.append(Fastest(multiply, levels, cost))
                 break
     return min(timed, key=lambda entry: entry.cost, default=None)
@@ -96,34 +105,30 @@ def _openmp() -> ThreadpoolController:
 
 
 @cache
-def _session(levels: int) -> Any:
+def _transposer() -> Any:
+    return _session("(int8[n, d] a) => (int8[d, n] b) { b = Transpose(a) }")
+
+
+def _session(graph: str, **constants: np.ndarray) -> Any:
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnx.parser
     import onnxruntime
 
-    model = onnx.parser.parse_model(f"""
-        <ir_version: 8, opset_import: ["": 13]>
-        product (uint8[m, d] a, int8[d, n] b) => (int32[m, n] c) <uint8 zero = {{{levels}}}>
-        {{ c = MatMulInteger(a, b, zero) }}""")
+    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> tile {graph}')
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    return onnxruntime.InferenceSession(
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    values = [*map(onnxruntime.OrtValue.ortvalue_from_numpy, constants.values())]
+    options.add_external_initializers([*constants], values)
+    session = onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers=["CPUExecutionProvider"]
     )
+    session.constants = values  # which it reads in place
+    return session
 
 
 def _signed(codes: np.ndarray, levels: int) -> np.ndarray:
     return (codes - np.uint8(levels)).view(np.int8)
-
-
-@kernel
-def _transposed(codes: np.ndarray, levels: int) -> np.ndarray:
-    out = np.empty((codes.shape[1], len(codes)), np.int8)
-    for start in range(0, len(codes), 8):
-        for d in range(codes.shape[1]):
-            for i in range(start, min(start + 8, len(codes))):
-                out[d, i] = np.int32(codes[i, d]) - levels
-    return out
 
 
 @kernel

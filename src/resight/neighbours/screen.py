@@ -3,27 +3,32 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property
 from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from resight.neighbours.lists import Groups
+from resight.neighbours.lists import Groups, Want
 from resight.neighbours.multiply import Multiply
 from resight.neighbours.shortlist import Shortlist, new_shortlist, scan
 from resight.neighbours.threads import each, spans
 
-TILE = 768  # rows; the product of two tiles stays in cache, and little of the diagonal is wasted
+TILE = 512  # rows; the product of two tiles stays in cache, and little of the diagonal is wasted
 EVERY_PAIR = np.empty((0, 0), bool)
 
 
 class Side(NamedTuple):
-    """One operand, and for each sign (nearest, farthest) its rows' floors and list length."""
-
     values: np.ndarray  # vectors, or their codes
     terms: np.ndarray | None  # of the codes
     groups: Groups | None
-    lists: dict[int, tuple[np.ndarray, int]]
+
+
+class Size(NamedTuple):
+    """Of a want's shortlists."""
+
+    keep: int
+    floor: float = -np.inf  # a bound too low to be worth listing
 
 
 @dataclass(eq=False)
@@ -41,6 +46,7 @@ class Tile:
     def values(self) -> np.ndarray:
         return self.side.values[self.where]
 
+    @cached_property
     def terms(self) -> np.ndarray:
         if self.side.terms is None:
             return np.repeat(np.eye(4, 1, dtype=np.float32), len(self.rows), axis=1)
@@ -62,8 +68,14 @@ class Tile:
         return mask
 
 
-Shortlists = dict[int, Shortlist]
-Pairing = tuple[Tile, np.ndarray | None, np.ndarray | None]
+class Offer(NamedTuple):
+    """What one tile's rows want of another's."""
+
+    wanted: list[bool]  # for each of the search's wants
+    mask: np.ndarray
+
+
+Strip = tuple[Tile, Callable[[], Iterator[tuple[Tile, Offer, Offer]]]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,66 +85,83 @@ class Screening:
     left: Side
     right: Side | None
     multiply: Multiply
+    wants: list[Want]
+    sizes: list[Size]
 
-    def empty(self) -> tuple[Shortlists, Shortlists]:
-        def lists(side: Side) -> Shortlists:
-            return {sign: new_shortlist(*wanted) for sign, wanted in side.lists.items()}
+    def empty(self) -> list[Shortlist]:
+        return [
+            new_shortlist(len(self.left.values) - want.start, *size)
+            for want, size in zip(self.wants, self.sizes, strict=True)
+        ]
 
-        left = lists(self.left)
-        return left, lists(self.right) if self.right else left
-
-    def strips(self, size: int) -> list[tuple[Tile, Callable[[], Iterator[Pairing]]]]:
-        """Each right tile, with the left tiles it must meet and the masks both ways."""
+    def strips(self, size: int) -> list[Strip]:
+        """Each right tile, with the left tiles it must meet and what each wants of the other."""
         many = len(self.left.values) > size // 4  # for fewer, gathering groups does not pay
-        lefts = _tiles(self.left, size, many)
+        starts, stops = [w.start for w in self.wants], [w.stop for w in self.wants]
+        if not self.right:
+            tiles = _tiles(self.left, size, many, starts + stops)
+            # The longest strips first, each starting on the diagonal so that threads seldom wait.
+            return [self._strip(tiles[n], tiles[n::-1]) for n in reversed(range(len(tiles)))]
         # A few queries take wide tiles, or the interpreter would be the bottleneck.
         wide = size * min(max(size // len(self.left.values), 1), 32)
-        rights = _tiles(self.right, wide, many) if self.right else lefts
+        lefts = _tiles(self.left, size, many, starts)
+        # Each strip starts at another tile, so that threads seldom wait.
+        return [
+            self._strip(right, lefts[n % len(lefts) :] + lefts[: n % len(lefts)])
+            for n, right in enumerate(_tiles(self.right, wide, many, stops))
+        ]
 
-        def partners(place: int) -> Iterator[Pairing]:
-            right = rights[place]
-            # Each strip starts on the diagonal or at another tile, so that threads seldom wait.
-            start = place % len(lefts)
-            for left in lefts[start:] + lefts[:start] if self.right else lefts[place::-1]:
-                back = right.may_list(left) if right.side.lists and left is not right else None
-                if (forth := left.may_list(right)) is not None or back is not None:
-                    yield left, forth, back
+    def run(self, share: slice = slice(None)) -> list[Shortlist]:
+        """A shortlist for each want, from a share of the strips."""
+        shortlists = self.empty()
 
-        places = reversed(range(len(rights)))  # the longest strips first
-        return [(rights[n], lambda n=n: partners(n)) for n in places]  # type: ignore[misc]
-
-    def run(self, share: slice = slice(None)) -> tuple[Shortlists, Shortlists]:
-        """Shortlists of the left and right rows, from a share of the strips."""
-        a_lists, b_lists = self.empty()
-
-        def work(strip: tuple[Tile, Callable[[], Iterator[Pairing]]]) -> None:
+        def work(strip: Strip) -> None:
             b, partners = strip
-            times, b_terms = None, b.terms()
+            times = None
             for a, forth, back in partners():
                 times = times or self.multiply(b.values())
-                product, a_terms = times(a.values()), a.terms()
-                forth = np.zeros(product.shape, bool) if forth is None else forth
-                b_may = EVERY_PAIR if back is None else np.ascontiguousarray(back.T)
+                product, masks = times(a.values()), (forth.mask, np.ascontiguousarray(back.mask.T))
                 with ExitStack() as held:
                     for tile in sorted({a, b}, key=id):
                         held.enter_context(tile.lock)
-                    for sign, a_list in a_lists.items():
-                        scan(
-                            *(product, np.float32(sign), a.rows, b.rows, a_terms, b_terms),
-                            *(forth, b_may, a_list, b_lists.get(sign, a_list), back is not None),
-                        )
+                    for want, into, *ways in zip(
+                        self.wants, shortlists, forth.wanted, back.wanted, strict=True
+                    ):
+                        if any(ways):
+                            scan(
+                                *(product, np.float32(want.sign), a.rows, b.rows, a.terms, b.terms),
+                                *(*ways, *masks, want.start, *into),
+                            )
 
         each(work, self.strips(TILE)[share])
-        return a_lists, b_lists
+        return shortlists
+
+    def _strip(self, right: Tile, lefts: list[Tile]) -> Strip:
+        nothing = Offer([False] * len(self.wants), EVERY_PAIR)
+
+        def offer(own: Tile, other: Tile) -> Offer:
+            wanted = [own.rows[0] >= w.start and other.rows[0] < w.stop for w in self.wants]
+            mask = own.may_list(other) if any(wanted) else None
+            return nothing if mask is None else Offer([*map(bool, wanted)], mask)
+
+        def partners() -> Iterator[tuple[Tile, Offer, Offer]]:
+            for left in lefts:
+                back = nothing if self.right or left is right else offer(right, left)
+                if (forth := offer(left, right)) is not nothing or back is not nothing:
+                    yield left, forth, back
+
+        return right, partners
 
 
-def _tiles(side: Side, size: int, by_group: bool) -> list[Tile]:
-    """Tiles that follow the groups, so that excluded pairs fill whole tiles and are skipped."""
-    rows, cuts = np.arange(len(side.values), dtype=np.int32), [0]
-    if side.groups and by_group:
-        rows = np.argsort(side.groups.of, kind="stable").astype(np.int32)
-        for edge in np.flatnonzero(np.diff(side.groups.of[rows])) + 1:
-            if edge - cuts[-1] >= size // 4:  # smaller groups share a tile
-                cuts.append(int(edge))
-    runs = np.split(rows, cuts[1:])
+def _tiles(side: Side, size: int, by_group: bool, edges: list[int]) -> list[Tile]:
+    """Tiles that cross no edge, and follow the groups, so that excluded pairs fill whole tiles."""
+    count, runs = len(side.values), []
+    for rows in np.split(np.arange(count, dtype=np.int32), sorted({min(e, count) for e in edges})):
+        cuts = [0]
+        if side.groups and by_group:
+            rows = rows[np.argsort(side.groups.of[rows], kind="stable")]
+            for edge in np.flatnonzero(np.diff(side.groups.of[rows])) + 1:
+                if edge - cuts[-1] >= size // 4:  # smaller groups share a tile
+                    cuts.append(int(edge))
+        runs += np.split(rows, cuts[1:])
     return [Tile(side, run[part]) for run in runs for part in spans(len(run), size)]

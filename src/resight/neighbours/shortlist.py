@@ -21,9 +21,9 @@ class Shortlist(NamedTuple):
     keep: int  # a full list is cut back to no fewer than this many
 
 
-def new_shortlist(floor: np.ndarray, keep: int) -> Shortlist:
-    keys = np.full((len(floor), keep + max(keep // 2, 16)), NOBODY)
-    return Shortlist(keys, np.zeros(len(floor), np.int32), floor.astype(np.float32), keep)
+def new_shortlist(count: int, keep: int, floor: float = -np.inf) -> Shortlist:
+    keys = np.full((count, keep + max(keep // 2, 16)), NOBODY)
+    return Shortlist(keys, np.zeros(count, np.int32), np.full(count, floor, np.float32), keep)
 
 
 def best_of(block: np.ndarray, k: int) -> Neighbours:
@@ -32,7 +32,7 @@ def best_of(block: np.ndarray, k: int) -> Neighbours:
 
     def best(rows: slice) -> Neighbours:
         part = block[rows]
-        into = new_shortlist(np.full(len(part), -np.inf), k)
+        into = new_shortlist(len(part), k)
         offer(into, np.arange(len(part), dtype=np.int32), columns[rows], part)
         return Neighbours.from_keys(into.keys, k)
 
@@ -47,30 +47,33 @@ def scan(
     b: np.ndarray,
     a_terms: np.ndarray,
     b_terms: np.ndarray,
+    a_asks: bool,
+    b_asks: bool,
     a_may: np.ndarray,
     b_may: np.ndarray,
-    a_list: Shortlist,
-    b_list: Shortlist,
-    two_way: bool,
+    start: int,
+    keys: np.ndarray,
+    used: np.ndarray,
+    floors: np.ndarray,
+    keep: int,
 ) -> None:
     """Offer a tile's upper bounds of sign·score to the lists of its rows `a` and columns `b`.
 
-    The terms are those of `Codes`, transposed. The masks are empty if every pair is allowed.
+    The terms are those of `Codes`, transposed. The masks are empty if every pair is allowed. The
+    last four arguments are a `Shortlist`, whose first list is row `start`'s.
     """
     width = len(b)
-    upper = np.empty(width, np.float32)
+    upper, b_floor = np.empty(width, np.float32), np.full(width, np.inf, np.float32)
     hits = np.zeros(-(-width // 8) * 8, np.uint8)
     words = hits.view(np.uint64)
-    b_floor = np.full(width, np.inf, np.float32)
-    for j in range(width * two_way):
-        b_floor[j] = b_list.floor[b[j]]
+    for j in range(width * b_asks):
+        b_floor[j] = floors[b[j] - start]
     scales, shifts, errors, sizes = b_terms[0], b_terms[1], b_terms[2], b_terms[3]
-    a_keys, a_count, a_floor, a_keep = a_list
-    b_keys, b_count, b_floors, b_keep = b_list
     for i in range(len(a)):
-        row = a[i]
+        own = a[i] - start
         scale, error, size = sign * a_terms[0, i], a_terms[2, i], a_terms[3, i]
-        shift, floor = sign * a_terms[1, i] + np.float32(ROUNDING), a_floor[row]
+        shift = sign * a_terms[1, i] + np.float32(ROUNDING)
+        floor = floors[own] if a_asks else np.float32(np.inf)
         for j in range(width):
             bound = np.float32(product[i, j]) * scale * scales[j] + shift + sign * shifts[j]
             upper[j] = bound + error * sizes[j] + size * errors[j]
@@ -83,15 +86,16 @@ def scan(
                 left ^= lowest
                 j = 8 * word + int(np.int64((lowest * BYTE_PLACES) >> np.uint64(56)))
                 if upper[j] >= floor and (not a_may.size or a_may[i, j]):
-                    a_keys[row, a_count[row]] = _key(upper[j], b[j])
-                    a_count[row] += 1
-                    if a_count[row] == a_keys.shape[1]:
-                        floor = _cut(a_keys, a_count, a_floor, a_keep, row)
+                    keys[own, used[own]] = key_of(upper[j], b[j])
+                    used[own] += 1
+                    if used[own] == keys.shape[1]:
+                        floor = _cut(keys, used, floors, keep, own)
                 if upper[j] >= b_floor[j] and (not b_may.size or b_may[i, j]):
-                    b_keys[b[j], b_count[b[j]]] = _key(upper[j], row)
-                    b_count[b[j]] += 1
-                    if b_count[b[j]] == b_keys.shape[1]:
-                        b_floor[j] = _cut(b_keys, b_count, b_floors, b_keep, b[j])
+                    other = b[j] - start
+                    keys[other, used[other]] = key_of(upper[j], a[i])
+                    used[other] += 1
+                    if used[other] == keys.shape[1]:
+                        b_floor[j] = _cut(keys, used, floors, keep, other)
 
 
 @kernel
@@ -102,14 +106,14 @@ def offer(into: Shortlist, rows: np.ndarray, others: np.ndarray, upper: np.ndarr
         least = max(floor[row], LOWEST)
         for j in range(others.shape[1]):
             if upper[i, j] >= least:
-                keys[row, count[row]] = _key(upper[i, j], others[i, j])
+                keys[row, count[row]] = key_of(upper[i, j], others[i, j])
                 count[row] += 1
                 if count[row] == keys.shape[1]:
                     least = _cut(keys, count, floor, keep, row)
 
 
 @kernel
-def _key(score: float, row: int) -> int:
+def key_of(score: float, row: int) -> int:
     """`lists.pack` for one value."""
     bits = np.int64(np.float32(score if score else 0).view(np.int32))
     return ((bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32) | (~np.int64(row) & 0xFFFFFFFF)  # type: ignore[return-value]
