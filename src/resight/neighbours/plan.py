@@ -17,6 +17,7 @@ MANY = 192  # rows on each side, below which encoding the other side costs more 
 SMALL = 3e9  # multiply-adds below which planning does
 FIRST = 1e11  # and below which importing and timing the libraries does
 PROBES = 32  # rows searched beforehand to see how many candidates would survive
+FLOORED = 2**27  # values; among more, the rows that a floor fails cost more than it saves
 RESCORE = 8.0  # the cost of scoring one pair alone, in pairs of a float32 tile
 
 
@@ -112,7 +113,8 @@ def _probe(
         keep = int(max(need.max(), want.k) * 1.25) + 8
         # So does a row whose k-th is under the floor, so that is no higher than fills a list.
         filling = np.median(rising[:, max(rising.shape[1] - keep, 0)] + margin[block[0]])
-        low = 1.5 * bar.min() - 0.5 * np.median(bar) if np.isfinite(bar).all() else -np.inf
+        floored = base.values.size < FLOORED and np.isfinite(bar).all()
+        low = 1.5 * bar.min() - 0.5 * np.median(bar) if floored else -np.inf
         extra = np.maximum(need - want.k, 0).mean()
         return Survivors(Size(keep, float(min(low, filling))), extra, allowed[block].mean())
 
