@@ -40,7 +40,7 @@ def print_csv(stream: TextIO, header: Sequence[str], rows: Iterable[Sequence[obj
     """Write a table to a stream. Text that a spreadsheet would run gets a leading quote."""
     writer = csv.writer(stream, lineterminator="\n")
     writer.writerow(map(_as_text, header))
-    writer.writerows(map(_as_text, row) for row in rows)
+    writer.writerows([_as_text(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
 def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -48,6 +48,5 @@ def write_csv(path: str | Path, header: Sequence[str], rows: Iterable[Sequence[o
         print_csv(stream, header, rows)
 
 
-def _as_text(cell: object) -> object:
-    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{cell}" if is_formula else cell
+def _as_text(cell: str) -> str:
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell

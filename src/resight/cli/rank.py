@@ -1,4 +1,6 @@
 import sys
+from collections.abc import Iterator
+from itertools import count, repeat
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,20 +48,21 @@ def command(
         "columns": ranking.columns,
     }
     header = ("query", "rank", "gallery", "score")
-    rows = (
-        (number, place, row, round(score, 6))
-        for number, lists in enumerate(zip(ranking.indices, ranking.scores, strict=True))
-        for place, (row, score) in enumerate(zip(*(a.tolist() for a in lists), strict=True), 1)
-    )
+
+    def rows() -> Iterator[tuple[float, ...]]:
+        for number, (found, scores) in enumerate(zip(ranking.indices, ranking.scores, strict=True)):
+            rounded = scores.astype(float).round(6)
+            yield from zip(repeat(number), count(1), found.tolist(), rounded.tolist())
+
     if out and out.suffix.lower() == ".npz":
         with whole_file(out) as scratch, scratch.open("wb") as file:
             np.savez(file, indices=ranking.indices, scores=ranking.scores, **method)
     elif out:
-        write_csv(out, header, rows)
+        write_csv(out, header, rows())
     if json:
         print_json(
             method | {"indices": ranking.indices.tolist(), "scores": ranking.scores.tolist()}
         )
     elif not out:
-        print_csv(sys.stdout, header, rows)
+        print_csv(sys.stdout, header, rows())
     common.say_recipe(**method)

@@ -1,6 +1,5 @@
 """The libraries that can multiply tiles of 8-bit codes, and the choice among them."""
 
-import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial
@@ -12,6 +11,7 @@ import numpy as np
 from threadpoolctl import ThreadpoolController
 
 from resight.neighbours.codes import FULL, NARROW
+from resight.neighbours.onnx_node import Node
 from resight.neighbours.threads import WORKERS, each, kernel
 
 # Given one tile, which it may prepare once, a function from other tiles to other @ tile.T.
@@ -36,14 +36,8 @@ def by_numba(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.
 
 def by_onnxruntime(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.ndarray]:
     """The tile is a constant of its own graph, so it is laid out for the multiply only once."""
-    right = _transposer().run(None, {"a": _signed(tile, levels)})[0]
-    session = _session(
-        f"""(uint8[m, d] a) => (int32[m, n] c)
-        <uint8 zero = {{{levels}}}, int8{list(right.shape)} b = ["location": "b"]>
-        {{ c = MatMulInteger(a, b, zero) }}""",
-        b=right,
-    )
-    return lambda other: session.run(None, {"a": other})[0]
+    right, zero = _transpose()(_signed(tile, levels)), np.array(levels, np.uint8)
+    return Node("MatMulInteger", "uint8", "int32", right=right, zero=zero)
 
 
 def by_torch(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.ndarray]:
@@ -64,8 +58,7 @@ def fastest() -> Fastest | None:
     # Importing PyTorch costs more than it saves, and below AVX-512 it has only a plain loop.
     torch = sys.modules.get("torch")
     with_torch = torch is not None and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    with_onnx = find_spec("onnxruntime") and find_spec("onnx")
-    return _measure((by_torch,) * with_torch + (by_onnxruntime,) * bool(with_onnx))
+    return _measure((by_torch,) * with_torch + (by_onnxruntime,) * bool(find_spec("onnxruntime")))
 
 
 def loaded() -> bool:
@@ -105,26 +98,8 @@ def _openmp() -> ThreadpoolController:
 
 
 @cache
-def _transposer() -> Any:
-    return _session("(int8[n, d] a) => (int8[d, n] b) { b = Transpose(a) }")
-
-
-def _session(graph: str, **constants: np.ndarray) -> Any:
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    import onnx.parser
-    import onnxruntime
-
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": 13]> tile {graph}')
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    values = [*map(onnxruntime.OrtValue.ortvalue_from_numpy, constants.values())]
-    options.add_external_initializers([*constants], values)
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), options, providers=["CPUExecutionProvider"]
-    )
-    session.constants = values  # which it reads in place
-    return session
+def _transpose() -> Node:
+    return Node("Transpose", "int8", "int8")  # several times as quick as NumPy's
 
 
 def _signed(codes: np.ndarray, levels: int) -> np.ndarray:
