@@ -213,7 +213,7 @@ def main():
     DEVICE = given.device
     if given.who:
         if given.base:
-            importlib.import_module("resight.neighbours.multiply").fastest = lambda: None
+            importlib.import_module("resight.neighbours.multiply").fastest = lambda _: None
         return print(json.dumps(measure(given.tasks[0], given.who, given.rows)))
     options = [word for word in sys.argv[1:] if word not in TASKS]
     for task in given.tasks or TASKS:

@@ -14,7 +14,8 @@ from benchmarks.simulated import Model, grid_set
 from resight import cluster as clustering
 from resight.demo.scene import generate
 from resight.features.images import to_jpeg
-from resight.neighbours import screen
+from resight.neighbours import plan, screen
+from resight.video import VideoOptions
 
 pytestmark = pytest.mark.skipif(not find_spec("ray"), reason="needs the ray extra")
 
@@ -56,10 +57,17 @@ def dying_once(cluster, marker):
     return lambda function, items: clustering.Cluster.map(cluster, partial(work, function), items)
 
 
-def test_ranking_equals_one_machines_when_a_worker_dies(cluster, tmp_path, monkeypatch):
-    monkeypatch.setattr(clustering, "SMALL", 0)
+@pytest.mark.parametrize("size", [32, 256], ids=["float32", "8 bits"])
+def test_ranking_equals_one_machines_when_a_worker_dies(cluster, tmp_path, monkeypatch, size):
+    for module, name in (
+        (clustering, "SMALL"),
+        (plan, "SMALL"),
+        (plan, "FIRST"),
+        (plan, "RESCORE"),
+    ):
+        monkeypatch.setattr(module, name, 0)
     monkeypatch.setattr(cluster, "map", dying_once(cluster, tmp_path / "died"))
-    query, gallery = grid_set(Model(size=32, view=1), 4 * screen.TILE, 10, 4)
+    query, gallery = grid_set(Model(size=size, view=1), 4 * screen.TILE, 10, 4)
     alone, spread = (
         rs.rank(query, gallery, "ogqe+kreciprocal", device=on) for on in (None, cluster)
     )
@@ -83,6 +91,25 @@ def test_adding_equals_one_machines_when_a_worker_dies(cluster, tmp_path, monkey
     assert found[0][0] == found[1][0]
     for name, rows in found[0][1].items():
         np.testing.assert_allclose(found[1][1][name], rows, atol=1e-5)
+
+
+def test_video_equals_one_machines_when_a_worker_dies(cluster, tmp_path, monkeypatch):
+    pytest.importorskip("av")
+    from tests.video.footage import BLUE, RED, crossing, film
+
+    monkeypatch.chdir(tmp_path)
+    for camera, times in (("north", (2, 5)), ("south", (2.5, 4.5))):
+        Path("videos", camera).mkdir(parents=True)
+        blocks = [crossing(t, 110, y=45, colour=c) for t, c in zip(times, (RED, BLUE), strict=True)]
+        film(Path("videos", camera, "clip.mp4"), blocks, 7)
+    found, video = [], VideoOptions(detector="motion")
+    for name, mapper in (("alone", map), ("spread", dying_once(cluster, tmp_path / "died"))):
+        with rs.Gallery.open(name, create=True) as gallery:
+            gallery.add("videos", features="hsv", video=video, mapper=mapper)
+            found.append((gallery.records(), gallery.sightings()[1].features["hsv"]))
+    assert (tmp_path / "died").exists()
+    assert len(found[0][0]) == 4 and found[0][0] == found[1][0]
+    np.testing.assert_allclose(found[1][1], found[0][1], atol=1e-5)
 
 
 def test_a_workers_error_reaches_the_caller_as_itself(cluster):

@@ -5,7 +5,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from resight.neighbours import Groups, Space, best_of, device, multiply, pair_scores, plan, screen
+from resight.neighbours import (
+    Groups,
+    Space,
+    best_of,
+    device,
+    multiply,
+    onnx_node,
+    pair_scores,
+    plan,
+    screen,
+)
 from resight.neighbours.codes import NARROW, encode
 from resight.neighbours.lists import FARTHEST, Want
 
@@ -35,7 +45,7 @@ def in_integers(tile, levels=NARROW):
 
 
 def plan_with(times, spare, low=-np.inf):
-    def planned(left, right, wants):
+    def planned(left, right, wants, portable):
         sizes = [screen.Size(want.k + spare, low) for want in wants]
         return screen.Screening(*plan.coded(left, right, NARROW), times, wants, sizes)
 
@@ -170,33 +180,53 @@ def test_codes_stay_within_the_circle_whose_products_fit_16_bits():
 
 def test_every_library_multiplies_extreme_codes_exactly():
     pytest.importorskip("onnxruntime")
-    pytest.importorskip("torch")
     codes = largest_codes(NARROW)
     for times in (multiply.by_numba, multiply.by_onnxruntime):
         np.testing.assert_array_equal(
             times(codes, NARROW)(codes[:24]), in_integers(codes)(codes[:24])
         )
-    codes = largest_codes(90)  # PyTorch adds 128 to one side, so AVX-512 without VNNI needs less
-    np.testing.assert_array_equal(
-        multiply.by_torch(codes, 90)(codes), in_integers(codes, 90)(codes)
-    )
     chosen = multiply.fastest()
     codes = largest_codes(chosen.levels)
     expected = in_integers(codes, chosen.levels)(codes)
     np.testing.assert_array_equal(chosen.multiply(codes)(codes), expected)
 
 
+def test_pytorch_multiplies_codes():
+    pytest.importorskip("torch")
+    codes = largest_codes(90)  # it adds 128 to one side, so AVX-512 without VNNI needs less
+    expected = in_integers(codes, 90)(codes[:24])
+    np.testing.assert_array_equal(multiply.by_torch(codes, 90)(codes[:24]), expected)
+
+
+def test_a_cluster_gets_codes_that_no_processor_overflows(monkeypatch):
+    pytest.importorskip("onnxruntime")
+    monkeypatch.setattr(multiply, "by_onnxruntime", partial(in_integers))  # as if with VNNI
+    assert (multiply.fastest().levels, multiply.fastest(portable=True).levels) == (127, NARROW)
+
+
+def test_the_models_written_for_onnx_runtime_are_valid_onnx():
+    onnx = pytest.importorskip("onnx")
+    constants = {"right": np.zeros((300, 20_000), "b"), "zero": np.array(1, "B")}
+    written = onnx_node._model("MatMulInteger", "uint8", "int32", constants)
+    assert (model := onnx.load_from_string(written)).SerializeToString() == written
+    assert [(t.name, t.dims, t.data_type) for t in model.graph.initializer] == [
+        ("right", [300, 20_000], onnx.TensorProto.INT8),
+        ("zero", [], onnx.TensorProto.UINT8),
+    ]
+    assert model.graph.node[0].input == ["x", "right", "zero"]
+
+
 def test_the_plan_takes_8_bits_only_where_they_pay(monkeypatch):
     monkeypatch.setattr(plan, "SMALL", 0)
     monkeypatch.setattr(plan, "FIRST", 0)
-    monkeypatch.setattr(multiply, "fastest", lambda: multiply.Fastest(in_integers, NARROW, 0.3))
+    monkeypatch.setattr(multiply, "fastest", lambda _: multiply.Fastest(in_integers, NARROW, 0.3))
     random = np.random.default_rng(3)
     clustered = unit(random.normal(size=(200, 256)).repeat(10, 0) + random.normal(size=(2000, 256)))
     wants = [Want(5), Want(1, FARTHEST), Want(20, start=1700, stop=1700)]
     assert plan.in_8_bits(plan.Operand(clustered), None, wants)
     assert not plan.in_8_bits(plan.Operand(clustered[[0] * 2000]), None, wants)
     coded = Space(clustered).search(None, wants)
-    monkeypatch.setattr(multiply, "fastest", lambda: None)
+    monkeypatch.setattr(multiply, "fastest", lambda _: None)
     np.testing.assert_equal(coded, Space(clustered).search(None, wants))
 
 

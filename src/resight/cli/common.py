@@ -39,6 +39,9 @@ Mode = Annotated[
 SiteFile = Annotated[
     Path | None, typer.Option(metavar="FILE", help="A site file, or a CSV table of distances.")
 ]
+Orientations = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Orientation labels, by picture name.")
+]
 OrientationModel = Annotated[
     Path | None,
     typer.Option(metavar="FOLDER", help="A classifier for pictures with no orientation."),

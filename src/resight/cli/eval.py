@@ -70,9 +70,7 @@ def command(
             metavar="FILE", help="Score your own queries x gallery .npy; lower is better."
         ),
     ] = None,
-    orientations: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Orientation labels, by picture name.")
-    ] = None,
+    orientations: common.Orientations = None,
     orientation_model: common.OrientationModel = None,
     include_trained: Annotated[
         bool, typer.Option("--include-trained", help="Also score vehicles a model was trained on.")

@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from resight.cli import common
 from resight.cli.display import progress
 from resight.errors import ResightError, require
 
@@ -50,9 +51,7 @@ def command(
             metavar="N", help="Orientation: 8, or 2 for front and rear (default: as labelled)."
         ),
     ] = None,
-    orientations: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Orientation labels, by picture name.")
-    ] = None,
+    orientations: common.Orientations = None,
     device: Annotated[
         str, typer.Option(metavar="NAME", help="auto, cpu, cuda or cuda:N.")
     ] = "auto",

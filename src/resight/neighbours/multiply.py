@@ -53,12 +53,18 @@ def by_torch(tile: np.ndarray, levels: int = FULL) -> Callable[[np.ndarray], np.
     return product
 
 
-def fastest() -> Fastest | None:
-    """The quickest installed library that multiplies codes correctly, measured once."""
+def fastest(portable: bool = False) -> Fastest | None:
+    """The quickest installed library that multiplies codes correctly, measured once.
+
+    A `portable` one is also correct on every other processor, as a cluster needs.
+    """
+    libraries = (by_onnxruntime,) * bool(find_spec("onnxruntime"))
+    if portable:
+        return _measure(libraries, (NARROW,))
     # Importing PyTorch costs more than it saves, and below AVX-512 it has only a plain loop.
     torch = sys.modules.get("torch")
     with_torch = torch is not None and torch.backends.cpu.get_cpu_capability() == "AVX512"
-    return _measure((by_torch,) * with_torch + (by_onnxruntime,) * bool(find_spec("onnxruntime")))
+    return _measure((by_torch,) * with_torch + libraries, (FULL, NARROW))
 
 
 def loaded() -> bool:
@@ -66,7 +72,9 @@ def loaded() -> bool:
 
 
 @cache
-def _measure(candidates: tuple[Callable[..., Any], ...]) -> Fastest | None:
+def _measure(
+    candidates: tuple[Callable[..., Any], ...], choices: tuple[int, ...]
+) -> Fastest | None:
     angles = np.random.default_rng(0).integers(8, size=(384, 512)) * np.pi / 4
     circle = np.stack([np.cos(angles), np.sin(angles)], -1).reshape(len(angles), -1)
 
@@ -82,7 +90,7 @@ def _measure(candidates: tuple[Callable[..., Any], ...]) -> Fastest | None:
 
     timed = []
     for library in candidates:
-        for levels in (FULL, NARROW):
+        for levels in choices:
             largest = np.rint((levels + 0.4) * circle).astype(np.float32)
             multiply, codes = partial(library, levels=levels), (largest + levels).astype("B")
             if np.array_equal(multiply(codes)(codes), largest @ largest.T):

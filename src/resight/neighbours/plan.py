@@ -46,7 +46,9 @@ def in_float32(left: Operand, right: Operand | None, wants: list[Want]) -> Scree
     )
 
 
-def in_8_bits(left: Operand, right: Operand | None, wants: list[Want]) -> Screening | None:
+def in_8_bits(
+    left: Operand, right: Operand | None, wants: list[Want], portable: bool = False
+) -> Screening | None:
     base = right or left
     (count, size), others = left.vectors.shape, len(base.vectors)
     if right and right.codes and count <= FEW:
@@ -54,7 +56,9 @@ def in_8_bits(left: Operand, right: Operand | None, wants: list[Want]) -> Screen
         return Screening(*sides, multiply.by_numba, wants, [Size(4 * w.k + 1024) for w in wants])
     pairs = count * others / (1 if right else 2)
     large = pairs * size >= (SMALL if multiply.loaded() else FIRST)
-    if not large or size < 256 or min(count, others) < MANY or not (fastest := multiply.fastest()):
+    if not large or size < 256 or min(count, others) < MANY:
+        return None
+    if not (fastest := multiply.fastest(portable)):
         return None
     sides = coded(left, right, fastest.levels)
     seen = _probe(*sides, fastest, wants)

@@ -41,8 +41,8 @@ class Problem:
         for _ in range(ROUNDS):
             shares = (alpha / self.anchor).astype(np.float32)
             limit = np.where(active, self.tolerance**2, np.inf).astype(np.float32)
-            _conjugate_gradients(self.members, self.weights, shares, y, f, limit)
-            roughness = _roughness(self.members, self.weights, f)
+            self._conjugate_gradients(shares, y, f, limit)
+            roughness = _products(f, f) - _smoothness(self.members, self.weights, f)
             loss = self.anchor * _products(f - y, f - y)
             spread = alpha * (self.coupling @ alpha) + self.eta * (alpha - self.prior[:, None]) ** 2
             objectives.append((alpha * roughness + spread).sum(axis=0) + loss)
@@ -52,6 +52,25 @@ class Problem:
                 break
             alpha = np.where(active, better, alpha)
         return Solution(f, alpha, objectives)
+
+    def _conjugate_gradients(
+        self, shares: np.ndarray, y: np.ndarray, f: np.ndarray, limit: np.ndarray
+    ) -> None:
+        """Improve f in (I + Σ shares[m] Lm) f = y, each column until |residual|² ≤ its limit."""
+        system = self.members, self.weights, shares, 1 + shares.sum(axis=0)
+        residual, image = y.copy(), np.empty_like(y)
+        if f.any():
+            _apply(*system, f, image)
+            residual -= image
+        direction, size = residual.copy(), _products(residual, residual)
+        for _ in range(1000):
+            if not (going := size > limit).any():
+                break
+            _apply(*system, direction, image)
+            step = going * size / np.where(going, _products(direction, image), 1)
+            _step(step.astype("f"), direction, image, f, residual)
+            before, size = size, _products(residual, residual)
+            _turn((going * size / np.where(going, before, 1)).astype("f"), residual, direction)
 
 
 def on_simplex(quadratic: np.ndarray, linear: np.ndarray) -> np.ndarray:
@@ -75,50 +94,35 @@ def on_simplex(quadratic: np.ndarray, linear: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _conjugate_gradients(
-    members: np.ndarray,
-    weights: np.ndarray,
-    shares: np.ndarray,
-    y: np.ndarray,
-    f: np.ndarray,
-    limit: np.ndarray,
+def _step(
+    step: np.ndarray, direction: np.ndarray, image: np.ndarray, f: np.ndarray, residual: np.ndarray
 ) -> None:
-    """Improve f in (I + Σ shares[m] Lm) f = y, each column until |residual|² ≤ its limit."""
-    count, width = y.shape
-    residual, image = y.copy(), np.empty_like(y)
-    if f.any():
-        _apply(members, weights, shares, f, image)
-        residual -= image
-    direction, size = residual.copy(), _products(residual, residual)
-    step, turn = np.empty(width, np.float32), np.empty(width, np.float32)
-    for _ in range(1000):
-        if not (size > limit).any():
-            break
-        _apply(members, weights, shares, direction, image)
-        curve = _products(direction, image)
-        for q in range(width):
-            step[q] = size[q] / curve[q] if size[q] > limit[q] else 0
-        for v in range(count):
-            for q in range(width):
-                f[v, q] += step[q] * direction[v, q]
-            for q in range(width):
-                residual[v, q] -= step[q] * image[v, q]
-        before, size = size, _products(residual, residual)
-        for q in range(width):
-            turn[q] = size[q] / before[q] if step[q] else 0
-        for v in range(count):
-            for q in range(width):
-                direction[v, q] = residual[v, q] + turn[q] * direction[v, q]
+    for v in range(len(f)):
+        for q in range(len(step)):
+            f[v, q] += step[q] * direction[v, q]
+        for q in range(len(step)):
+            residual[v, q] -= step[q] * image[v, q]
+
+
+@kernel
+def _turn(turn: np.ndarray, residual: np.ndarray, direction: np.ndarray) -> None:
+    for v in range(len(residual)):
+        for q in range(len(turn)):
+            direction[v, q] = residual[v, q] + turn[q] * direction[v, q]
 
 
 @kernel
 def _apply(
-    members: np.ndarray, weights: np.ndarray, shares: np.ndarray, x: np.ndarray, out: np.ndarray
+    members: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    diagonal: np.ndarray,
+    x: np.ndarray,
+    out: np.ndarray,
 ) -> None:
     """out = (I + Σ shares[m] Lm) x. Each hyperedge gathers from its members, then gives back."""
     count, width = x.shape
     total, reached = np.empty(width, np.float32), _reached(x)
-    diagonal = (1 + shares.sum(axis=0)).astype(np.float32)
     for v in range(count):
         for q in range(width):
             out[v, q] = diagonal[q] * x[v, q]
@@ -134,16 +138,16 @@ def _apply(
 
 
 @kernel
-def _roughness(members: np.ndarray, weights: np.ndarray, f: np.ndarray) -> np.ndarray:
-    """fᵀLm f, for every hypergraph and query."""
+def _smoothness(members: np.ndarray, weights: np.ndarray, f: np.ndarray) -> np.ndarray:
+    """|Bmᵀ f|², for every hypergraph and query."""
     total, reached = np.empty(f.shape[1], np.float32), _reached(f)
     out = np.zeros((len(members), f.shape[1]))
     for e in range(len(f)):
         for m in range(len(members)):
             if _gather(members[m, e], weights[m, e], f, reached, total):
                 for q in range(len(total)):
-                    out[m, q] -= total[q] * total[q]
-    return out + _products(f, f)
+                    out[m, q] += total[q] * total[q]
+    return out
 
 
 @inlined
@@ -155,7 +159,9 @@ def _gather(
         v, weight = np.uint32(members[n]), weights[n]
         if reached[v]:
             if not touched:
-                total[:], touched = 0, True
+                touched = True
+                for q in range(len(total)):
+                    total[q] = 0
             for q in range(len(total)):
                 total[q] += weight * x[v, q]
     return touched

@@ -66,10 +66,19 @@ def candidates(model: "Model", leader: np.ndarray, first: int = 0) -> Neighbours
         found = space.nearest(k, other_cameras(pool).take(rows) if pool.several_cameras else None)
         lists.put(rows, found.renumbered(rows))
         return lists
-    for some, columns in windows(pool.time, rows[rows >= first], rows):
-        queries = pool.as_queries(some)
-        lists.put(some, listed(model.scores(queries, columns), queries, pool, columns))
+    for asking, among in _sides(pool, rows[rows >= first], rows):
+        for some, columns in windows(pool.time, asking, among):
+            queries = pool.as_queries(some)
+            lists.put(some, listed(model.scores(queries, columns), queries, pool, columns))
     return lists
+
+
+def _sides(pool: Pool, rows: np.ndarray, among: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Among a few cameras, a large share of all pairs are at one, and need not be scored."""
+    ours, theirs = pool.camera[rows], pool.camera[among]
+    if not pool.several_cameras or len(pool.setting.cameras) > 4 or len(rows) < 4096:
+        return [(rows, among)]
+    return [(rows[ours == c], among[(theirs != c) | (c < 0)]) for c in np.unique(ours)]
 
 
 def listed(block: np.ndarray, queries: Pool, pool: Pool, columns: np.ndarray) -> Neighbours:
