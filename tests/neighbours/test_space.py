@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from resight.neighbours import (
     Groups,
     Space,
+    axes,
     best_of,
     device,
     multiply,
@@ -17,7 +18,7 @@ from resight.neighbours import (
     screen,
 )
 from resight.neighbours.codes import NARROW, encode
-from resight.neighbours.lists import FARTHEST, Want
+from resight.neighbours.lists import FARTHEST, Operand, Want
 
 
 def unit(rows):
@@ -44,17 +45,29 @@ def in_integers(tile, levels=NARROW):
     return lambda other: (other.astype("i") - levels) @ (tile.astype("i") - levels).T
 
 
-def plan_with(times, spare, low=-np.inf):
+def plan_with(times, spare, low=-np.inf, width=None, levels=NARROW):
     def planned(left, right, wants, portable):
         sizes = [screen.Size(want.k + spare, low) for want in wants]
-        return screen.Screening(*plan.coded(left, right, NARROW), times, wants, sizes)
+        rows = (right or left).vectors
+        centre = rows.mean(axis=0)
+        leading = width and axes.leading(np.resize(rows - centre, (99, len(centre))), width)
+        sides = plan.coded(left, right, centre, leading, levels)
+        return screen.Screening(*sides, times, wants, sizes)
 
     return planned
 
 
-@pytest.fixture(
-    params=["float32", "int8", "int8 overflowing", "onnxruntime", "torch cpu", "torch cuda"]
-)
+PLANS = {
+    "float32": lambda *_, portable: None,
+    "int8": plan_with(in_integers, 20),
+    "int8 overflowing": plan_with(in_integers, 0, 0.1),
+    "onnxruntime": plan_with(partial(multiply.by_onnxruntime, levels=NARROW), 20),
+    "int8 on leading axes": plan_with(in_integers, 40, width=8),
+    "float32 on leading axes": plan_with(multiply.by_numpy, 40, width=8, levels=0),
+}
+
+
+@pytest.fixture(params=[*PLANS, "torch cpu", "torch cuda"])
 def on(request, monkeypatch):
     """Makes spaces that screen in each way, in tiles small enough to have several."""
     monkeypatch.setattr(screen, "TILE", 16)
@@ -66,12 +79,7 @@ def on(request, monkeypatch):
         return lambda rows: Space(rows, device.Torch(name))
     if request.param == "onnxruntime":
         pytest.importorskip("onnxruntime")
-        monkeypatch.setattr(
-            plan, "in_8_bits", plan_with(partial(multiply.by_onnxruntime, levels=NARROW), 20)
-        )
-    elif request.param != "float32":
-        sizes = (20,) if request.param == "int8" else (0, 0.1)
-        monkeypatch.setattr(plan, "in_8_bits", plan_with(in_integers, *sizes))
+    monkeypatch.setattr(plan, "quicker", PLANS[request.param])
     return Space
 
 
@@ -154,6 +162,42 @@ def test_the_bound_of_the_codes_holds(spread, tails):
     assert bound.max() < 0.2 * (size**2).max()
 
 
+@pytest.mark.parametrize("levels", [0, NARROW])
+@pytest.mark.parametrize("spread", [1, 1e-2, 1e-4])
+@pytest.mark.parametrize("rank, rest", [(3, 0), (40, 0), (40, 0.05), (300, 1)])
+def test_the_bound_on_leading_axes_holds(levels, spread, rank, rest):
+    random = np.random.default_rng(1)
+    rows = random.normal(size=(400, rank)) @ random.normal(size=(rank, 300)) / rank**0.5
+    rows = unit(1 + spread * (rows + rest * random.normal(size=rows.shape)))
+    centre = rows.mean(axis=0)
+    leading = axes.leading(rows[:200] - centre, 64)
+    values, terms = axes.project(rows, centre, leading, levels)
+    scale, shift, error, size = terms.astype("d").T
+    values = (values.astype("d") - levels) * scale[:, None]
+    bound = np.outer(error, size) + np.outer(size, error)
+    missed = rows.astype("d") @ rows.T - (values @ values.T + shift + shift[:, None])
+    assert (abs(missed) <= bound + 1e-6).all()
+    assert rank > 64 or bound.mean() < 0.03 * (size**2).mean()
+
+
+@pytest.mark.parametrize("way", [None, multiply.Fastest(in_integers, NARROW, 0.5)])
+@pytest.mark.parametrize("rank, width", [(30, 64), (512, 512)])
+def test_the_plan_leaves_out_axes_only_where_they_hold_little(monkeypatch, way, rank, width):
+    monkeypatch.setattr(plan, "SMALL", 0)
+    monkeypatch.setattr(plan, "FIRST", 0)
+    monkeypatch.setattr(multiply, "fastest", lambda _: way)
+    random = np.random.default_rng(3)
+    rows = random.normal(size=(500, rank)).repeat(8, 0) + random.normal(size=(4000, rank))
+    rows = unit(rows @ random.normal(size=(rank, 512)) + 0.3 * random.normal(size=(4000, 512)))
+    wants = [Want(5), Want(1, FARTHEST)]
+    job = plan.quicker(Operand(rows), None, wants) or plan.in_float32(Operand(rows), None, wants)
+    assert job.left.values.shape[1] == width
+    if width < 512:
+        quick = Space(rows).search(None, wants)
+        monkeypatch.setattr(plan, "quicker", PLANS["float32"])
+        np.testing.assert_equal(quick, Space(rows).search(None, wants))
+
+
 def test_a_few_large_values_do_not_loosen_the_bound():
     random = np.random.default_rng(1)
     normal = random.normal(size=(50, 2048))
@@ -223,8 +267,8 @@ def test_the_plan_takes_8_bits_only_where_they_pay(monkeypatch):
     random = np.random.default_rng(3)
     clustered = unit(random.normal(size=(200, 256)).repeat(10, 0) + random.normal(size=(2000, 256)))
     wants = [Want(5), Want(1, FARTHEST), Want(20, start=1700, stop=1700)]
-    assert plan.in_8_bits(plan.Operand(clustered), None, wants)
-    assert not plan.in_8_bits(plan.Operand(clustered[[0] * 2000]), None, wants)
+    assert plan.quicker(Operand(clustered), None, wants)
+    assert not plan.quicker(Operand(clustered[[0] * 2000]), None, wants)
     coded = Space(clustered).search(None, wants)
     monkeypatch.setattr(multiply, "fastest", lambda _: None)
     np.testing.assert_equal(coded, Space(clustered).search(None, wants))

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from resight.neighbours.codes import Codes
+
 
 def pack(scores: np.ndarray, rows: np.ndarray) -> np.ndarray:
     bits = (scores.astype(np.float32) + np.float32(0)).view(np.int32)  # adding 0 unsigns -0
@@ -112,3 +114,12 @@ class Groups:
 
     def allow(self, own: np.ndarray, other: np.ndarray) -> np.ndarray:
         return (own != other) | (own < 0) if self.table is None else self.table[own, other]
+
+
+@dataclass(frozen=True, eq=False)
+class Operand:
+    """One side of a search."""
+
+    vectors: np.ndarray
+    groups: Groups | None = None
+    codes: Codes | None = None  # if they are stored

@@ -9,8 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from resight.neighbours import plan
-from resight.neighbours.lists import Neighbours, Want
-from resight.neighbours.plan import Operand
+from resight.neighbours.lists import Neighbours, Operand, Want
 from resight.neighbours.screen import Screening
 from resight.neighbours.settle import settle
 from resight.neighbours.shortlist import Shortlist
@@ -55,7 +54,7 @@ def _attempt(
 ) -> tuple[list[Neighbours], np.ndarray]:
     """The lists, and the rows for which any of them is not proved complete."""
     may_code &= not device or device.takes_codes
-    coded = plan.in_8_bits(left, right, wants, portable=bool(device)) if may_code else None
+    coded = plan.quicker(left, right, wants, portable=bool(device)) if may_code else None
     job = coded or plan.in_float32(left, right, wants)
     shortlists = device.screen(job) if device else job.run()
     found, unsure = [], np.zeros(len(left.vectors), bool)

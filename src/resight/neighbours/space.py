@@ -7,8 +7,7 @@ import numpy as np
 
 from resight.neighbours.codes import Codes
 from resight.neighbours.copies import Copies, digests, find_copies, prefer_first
-from resight.neighbours.lists import Groups, Neighbours, Want
-from resight.neighbours.plan import Operand
+from resight.neighbours.lists import Groups, Neighbours, Operand, Want
 from resight.neighbours.search import Device, search
 from resight.neighbours.threads import WORKERS, each, spans
 
