@@ -27,6 +27,7 @@ class Model:
     lighting: float = 0  # varies from passage to passage, in eight directions
     uneven: float = 0  # spread of the pictures' log noise
     offset: float = 0  # shared by all
+    knee: float = 0  # if given, the axis beyond which variance falls away, as a network's does
 
     def features(self, identity, camera, orientation=None, seed=0):
         random, count = np.random.default_rng(seed), len(identity)
@@ -58,7 +59,10 @@ class Model:
         basis = basis[::-1]
         rows += self.lighting * draw(passage, 8)
         quality = np.exp(self.uneven * random.normal(size=(count, 1)))
-        return rows + (self.noise * quality).astype("f") * draw(np.arange(count))
+        rows += (self.noise * quality).astype("f") * draw(np.arange(count))
+        if self.knee:
+            rows *= np.sqrt(1 / (1 + (np.arange(self.size) / self.knee) ** 2) + 3e-4)
+        return rows
 
 
 def grid_set(model, rows, pictures, cameras, seed=0):

@@ -1,4 +1,4 @@
-"""Time resight beside its peers: python -m benchmarks.speed [NAME...] [--rows N] [--device cuda]
+"""Time resight beside its peers: python -m benchmarks.speed [NAME...] [--features trained]
 
 Each side runs in a process of its own, once on a part of the data to warm up and then on all of it.
 Memory is the peak above what the process held before its features were made.
@@ -22,16 +22,20 @@ from benchmarks.simulated import Model
 from resight.orientation import dissimilar
 
 VERI = 13_257
-MODEL = Model(size=2048, noise=2.2, look_alike=0.7, camera=0.3, view=0.7)
+MODELS = {
+    "noisy": Model(size=2048, noise=2.2, look_alike=0.7, camera=0.3, view=0.7),
+    # Its variance falls away a little more slowly than that of the trained model in `embeddings`.
+    "trained": Model(size=2048, noise=0.9, look_alike=0.7, camera=0.3, view=0.7, knee=16),
+}
 
 
-def sightings(rows, several=False):
+def sightings(rows, several=False, model="noisy"):
     """VeRi-776's proportions: 66 pictures a vehicle, 20 cameras, and 13% of the rows queries."""
     random = np.random.default_rng(0)
     identity = random.integers(max(rows // 66, 10), size=rows)
     camera = (identity * 7 + random.integers(8, size=rows)) % 20
     columns = {"identity": identity, "camera": camera, "orientation": random.integers(8, size=rows)}
-    features = MODEL.features(**columns)
+    features = MODELS[model].features(**columns)
     if several:
         parts = np.split(features, [512, 1024], axis=1)
         features = dict(zip(("sift", "orb", "hsv"), parts, strict=True))
@@ -184,20 +188,24 @@ def peak_during(work):
     return result, max(seen)
 
 
-def measure(task, who, rows):
+def measure(task, who, rows, model):
     def inputs(rows):
-        sides = sightings(rows, several=task == "hypergraph")
+        sides = sightings(rows, task == "hypergraph", model)
         return INPUTS.get(task, lambda *sides: sides)(*sides)
 
     function = TASKS[task][who]
     function(*inputs(min(rows, 5000 if who == "resight" else 300)))
-    before, given, seconds, peak = resident(), inputs(rows), [], 0
+    before, given = resident(), inputs(rows)
+
+    def once():
+        start, result = time.perf_counter(), function(*given)
+        return result if isinstance(result, Estimate) else time.perf_counter() - start
+
+    first, peak = peak_during(once)  # later runs have no thread watching them
+    seconds = [first]
     while sum(seconds) < 12 and len(seconds) < 5:
-        start = time.perf_counter()
-        result, held = peak_during(lambda: function(*given))
-        seconds.append(result if isinstance(result, Estimate) else time.perf_counter() - start)
-        peak = max(peak, held - before)
-    return min(seconds), peak
+        seconds.append(once())
+    return min(seconds), peak - before
 
 
 def main():
@@ -205,6 +213,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="NAME", help=", ".join(TASKS))
     parser.add_argument("--rows", type=int, default=VERI)
+    parser.add_argument("--features", choices=MODELS, default="noisy")
     parser.add_argument("--device")
     parser.add_argument("--alone", action="store_true", help="leave out the peers")
     parser.add_argument("--base", action="store_true", help="as in the base install: float32 only")
@@ -214,7 +223,7 @@ def main():
     if given.who:
         if given.base:
             importlib.import_module("resight.neighbours.multiply").fastest = lambda _: None
-        return print(json.dumps(measure(given.tasks[0], given.who, given.rows)))
+        return print(json.dumps(measure(given.tasks[0], given.who, given.rows, given.features)))
     options = [word for word in sys.argv[1:] if word not in TASKS]
     for task in given.tasks or TASKS:
         for who in ["resight"] if given.alone else TASKS[task]:

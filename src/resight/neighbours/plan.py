@@ -3,13 +3,16 @@
 Costs are counted in pairs of a float32 tile.
 """
 
+from functools import partial
+
 import numpy as np
 
 from resight.neighbours import axes, multiply
-from resight.neighbours.codes import encode
-from resight.neighbours.lists import Operand, Want
+from resight.neighbours.codes import Codes, encode
+from resight.neighbours.lists import Groups, Operand, Want
 from resight.neighbours.probes import probe
 from resight.neighbours.screen import Screening, Side, Size
+from resight.neighbours.threads import single_threaded_blas
 
 SPARE = 2  # candidates beyond k, for scores that differ only by float32 rounding
 FEW = 4  # queries for which reading the vectors takes longer than multiplying them
@@ -30,6 +33,7 @@ def in_float32(left: Operand, right: Operand | None, wants: list[Want]) -> Scree
     )
 
 
+@single_threaded_blas()  # its own threads would spin for a while after each small product
 def quicker(
     left: Operand, right: Operand | None, wants: list[Want], portable: bool = False
 ) -> Screening | None:
@@ -37,10 +41,7 @@ def quicker(
     base = right or left
     (count, size), others = left.vectors.shape, len(base.vectors)
     if right and right.codes and count <= FEW:
-        own = encode(left.vectors, right.codes.centre)
-        sides = [Side(c.values, c.terms, o.groups) for c, o in ((own, left), (right.codes, right))]
-        sizes = [Size(4 * want.k + 1024) for want in wants]
-        return Screening(sides[0], sides[1], multiply.by_numba, wants, sizes)
+        return _from_stored(left, right.codes, right.groups, wants)
     pairs = count * others / (1 if right else 2)
     if pairs * size < SMALL or size < 256 or min(count, others) < MANY:
         return None
@@ -75,6 +76,19 @@ def quicker(
     return None
 
 
+def _from_stored(
+    left: Operand, codes: Codes, groups: Groups | None, wants: list[Want]
+) -> Screening:
+    own = encode(left.vectors, codes.centre, codes.levels)
+    return Screening(
+        Side(own.values, own.terms, left.groups),
+        Side(codes.values, codes.terms, groups),
+        partial(multiply.by_numba, levels=codes.levels),
+        wants,
+        [Size(4 * want.k + 1024) for want in wants],
+    )
+
+
 def _options(
     sample: np.ndarray, way: multiply.Fastest, pairs: float, rows: int
 ) -> dict[int, tuple[float, float]]:
@@ -86,6 +100,8 @@ def _options(
         for w in axes.WIDTHS
         if w <= min(size / 2, len(sample)) and setup[w] < pairs * way.cost * (1 - w / size)
     ]
+    if widths and axes.left_out(sample[:128])[-1] > variance / 2:  # a quick sign of white noise
+        widths = []
     lost = axes.left_out(sample[: max(widths)]) if widths else np.empty(0)
     # Rounding moves each of two vectors by about its length over `levels`.
     rounding = 2.2 * variance / way.levels if way.levels else 0
