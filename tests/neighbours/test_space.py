@@ -19,6 +19,7 @@ from resight.neighbours import (
 )
 from resight.neighbours.codes import NARROW, encode
 from resight.neighbours.lists import FARTHEST, Operand, Want
+from resight.neighbours.threads import each
 
 
 def unit(rows):
@@ -134,6 +135,14 @@ def test_a_pairs_score_does_not_depend_on_its_company_or_direction(size):
     a, b = np.sort(random.integers(30, size=300)), random.integers(30, size=300)
     alone = [pair_scores(rows, rows, [j], [i])[0] for i, j in zip(a, b, strict=True)]
     np.testing.assert_array_equal(pair_scores(rows, rows, a, b), alone)
+
+
+def test_rows_that_only_rounding_tells_apart_get_the_same_lists_in_any_order_of_work(monkeypatch):
+    monkeypatch.setattr(screen, "TILE", 64)
+    rows = unit(1 + 1e-4 * np.random.default_rng(0).normal(size=(600, 300)))
+    forward = Space(rows).nearest(10)
+    monkeypatch.setattr(screen, "each", lambda work, strips: each(work, strips[::-1]))
+    np.testing.assert_equal(Space(rows).nearest(10), forward)
 
 
 def test_excluded_pairs_are_not_multiplied(monkeypatch):

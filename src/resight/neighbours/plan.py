@@ -14,12 +14,13 @@ from resight.neighbours.probes import probe
 from resight.neighbours.screen import Screening, Side, Size
 from resight.neighbours.threads import single_threaded_blas
 
-SPARE = 2  # candidates beyond k, for scores that differ only by float32 rounding
+SPARE = 8  # candidates beyond k, for scores that differ only by float32 rounding
 FEW = 4  # queries for which reading the vectors takes longer than multiplying them
 MANY = 192  # rows on each side, below which encoding the other side costs more than it saves
 SMALL = 3e9  # multiply-adds below which planning does
 FIRST = 3e10  # and below which importing and timing the libraries does
-RESCORE = 8.0  # the cost of scoring one pair alone
+RESCORE = 6.0  # the cost of scoring one pair alone
+ALIKE = 2e-4  # the variance below which scores differ by little more than float32's rounding
 PLAIN = multiply.Fastest(multiply.by_numpy, levels=0, cost=1.0)
 
 
@@ -94,6 +95,8 @@ def _options(
 ) -> dict[int, tuple[float, float]]:
     """The widths worth a thought: the cost of projecting to each, and its bounds' likely margin."""
     size, variance = sample.shape[1], np.vecdot(sample, sample).mean()
+    if variance < ALIKE:
+        return {}
     setup = {w: w * (rows + 2 * axes.SAMPLE + 8 * w) for w in axes.WIDTHS}
     widths = [
         w

@@ -59,8 +59,11 @@ def _attempt(
     shortlists = device.screen(job) if device else job.run()
     found, unsure = [], np.zeros(len(left.vectors), bool)
     for (k, sign, start, _), shortlist in zip(wants, shortlists, strict=True):
-        found.append(settle(left.vectors[start:], (right or left).vectors, sign, k, shortlist))
-        if coded:  # in float32, only rounding could put a pair that was turned away first
-            floor = shortlist.floor
+        keys, _, floor, keep = shortlist
+        # In float32, only rounding could put a pair first that is not among the kept, and which
+        # others a list holds depends on how the threads ran.
+        most = None if coded else keep
+        found.append(settle(left.vectors[start:], (right or left).vectors, sign, k, keys, most))
+        if coded:
             unsure[start:] |= (floor > -np.inf) & (floor >= found[-1].scores[:, -1])
     return found, np.flatnonzero(unsure)

@@ -4,16 +4,17 @@ import numpy as np
 
 from resight.neighbours.lists import NOBODY, Neighbours, unpack
 from resight.neighbours.pairs import AT_ONCE, dots
-from resight.neighbours.shortlist import Shortlist, key_of
+from resight.neighbours.shortlist import key_of
 from resight.neighbours.threads import each, kernel, spans
 
 
 def settle(
-    left: np.ndarray, right: np.ndarray, sign: int, k: int, shortlist: Shortlist
+    left: np.ndarray, right: np.ndarray, sign: int, k: int, keys: np.ndarray, most: int | None
 ) -> Neighbours:
-    """For each left row, the `k` of its shortlist with the highest sign·score."""
-    keys, best = shortlist.keys, np.full((len(left), k), NOBODY)
+    """For each left row, the `k` with the highest sign·score among the `most` best of its keys."""
+    best = np.full((len(left), k), NOBODY)
     each(lambda part: keys[part].sort(), spans(len(keys), 2**17 // keys.shape[1]))
+    keys[:, : -most if most else 0] = NOBODY
     # Rows with the same lowest candidate have many in common, and find them still in the cache.
     order = np.argsort((~keys[:, -min(k, 32) :]).astype(np.uint32).min(axis=1), kind="stable")
     each(
