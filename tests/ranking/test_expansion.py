@@ -9,6 +9,7 @@ import resight as rs
 from benchmarks import peers
 from benchmarks.peers import unit
 from resight.orientation import ORIENTATIONS, dissimilar
+from resight.ranking import step
 
 needs_peer = pytest.mark.skipif(not peers.installed(), reason="needs fastreid: run make install")
 
@@ -119,7 +120,9 @@ def test_aqe_equals_fast_reid(alpha):
 @pytest.mark.parametrize("mode", ["pooled", "single"])
 @pytest.mark.parametrize("recipe", ["cosine", "kreciprocal", "aqe+kreciprocal(k1=6,weight=0.1)"])
 @pytest.mark.parametrize("top", [1, 12, 1000])
-def test_top_lists_are_the_head_of_the_full_matrix(recipe, mode, top):
+@pytest.mark.parametrize("short", [0, 1], ids=["from blocks", "from neighbours"])
+def test_top_lists_are_the_head_of_the_full_matrix(monkeypatch, short, recipe, mode, top):
+    monkeypatch.setattr(step, "SHORT", short)
     rows = clustered(5, 300)
     full = scores(rows, 70, recipe, mode)
     ranking = rs.rank(rs.Sightings(rows[:70]), rs.Sightings(rows[70:]), recipe, top, mode=mode)
@@ -128,6 +131,18 @@ def test_top_lists_are_the_head_of_the_full_matrix(recipe, mode, top):
         np.take_along_axis(full, ranking.indices, 1), ranking.scores, atol=1e-5
     )
     assert (ranking.recipe, ranking.mode) == (recipe, mode)
+
+
+@pytest.mark.parametrize("recipe", ["cosine", "kreciprocal", "kreciprocal(k1=6,weight=0.1)"])
+@pytest.mark.parametrize("top", [1, 12, 1000])
+def test_rows_that_query_each_other_get_the_same_lists_either_way(monkeypatch, recipe, top):
+    sightings, found = rs.Sightings(clustered(6, 200)), []
+    for short in (0, 1):
+        monkeypatch.setattr(step, "SHORT", short)
+        found.append(rs.rank(sightings, None, recipe, top))
+        assert (found[-1].indices != np.arange(200)[:, None]).all()
+    np.testing.assert_allclose(found[1].scores, found[0].scores, atol=1e-5)
+    assert (found[1].indices == found[0].indices).mean() > 0.999  # but for ties within rounding
 
 
 @pytest.mark.parametrize(

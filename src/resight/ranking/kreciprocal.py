@@ -10,7 +10,7 @@ from resight.neighbours.lists import FARTHEST, Want, pack
 from resight.neighbours.threads import each, row_spans, spans
 from resight.ranking.pool import Pool
 from resight.ranking.sparse_sets import by_rows, expanded, overlaps, places, selector
-from resight.ranking.step import Columns, Scorer, Scoring, amount, count
+from resight.ranking.step import Columns, Scorer, Scoring, amount, count, is_short
 
 
 @dataclass(frozen=True)
@@ -37,8 +37,9 @@ class Reciprocal(Scoring):
         self.wants = [Want(max(step.k1, step.k2 - 1)), Want(1, FARTHEST)]
         self.gallery = Space(pool.vectors[: pool.gallery], pool.space.device)
         # The same pass gives the queries' nearest gallery rows.
-        split = pool.gallery
-        extra = [Want(top, start=split, stop=split)] if top and split < len(pool) else []
+        split, extra = pool.gallery, []
+        if top and is_short(top, pool) and split < len(pool):
+            extra = [Want(top, start=split, stop=split)]
         self.lists, farthest, *self.closest = pool.space.search(None, self.wants + extra)
         self.reach = _reach(farthest)
         rows = np.arange(len(pool))
@@ -67,6 +68,8 @@ class Reciprocal(Scoring):
         """Only rows that overlap the query's V, or are among its k nearest, can be the k best."""
         if queries.members is None:
             closest = self.gallery.nearest_to(queries.vectors, k)
+        elif len(self.gallery) == len(self.pool):
+            closest = self.pool.neighbours(queries, k)
         elif self.closest and self.closest[0].indices.shape[1] >= k:
             closest = self.closest[0].take(queries.members - len(self.gallery)).first(k)
         else:
@@ -82,6 +85,8 @@ class Reciprocal(Scoring):
             scores = self._score(near.scores, scale[:, None], shared)
             hope = self._score(near.scores[a, -1], scale[a], overlap)
             rest = (place < 0) & (hope >= scores.min(axis=1)[a])
+            if queries.members is not None:
+                rest &= b != queries.members[rows][a]
             a, b, overlap = a[rest], b[rest], overlap[rest]
             cosine = pair_scores(queries.vectors[rows], self.pool.vectors, a, b)
             others = Neighbours.from_pairs(

@@ -16,7 +16,7 @@ from resight.ranking.link_scale import LinkScale
 from resight.ranking.passages import by_track_and_time
 from resight.ranking.pool import COLUMNS, Pool, Setting
 from resight.ranking.recipe import Recipe
-from resight.ranking.step import Adjust, Columns, Scoring, Step, Transform
+from resight.ranking.step import Adjust, Columns, Scoring, Step, Transform, is_short
 from resight.ranking.survey import Survey
 from resight.sightings import Sightings
 
@@ -65,7 +65,7 @@ class Model:
 
     def best(self, queries: Pool, k: int) -> Neighbours:
         """Each query's `k` best gallery rows."""
-        quick = None if self.adjusts else self.scoring.best(queries, k)
+        quick = is_short(k, self.pool) and not self.adjusts and self.scoring.best(queries, k)
         return quick or Neighbours.stack([best_of(block, k) for _, block in self.blocks(queries)])
 
 

@@ -19,6 +19,12 @@ Attach = Callable[[Pool], Pool]  # transforms queries that are not in the pool
 Columns = np.ndarray | slice  # rows of the pool, in rising order
 Adjust = Callable[[np.ndarray, Pool, Columns], None]  # changes a block of log evidence in place
 
+SHORT = 1 / 32  # of the gallery; longer lists are quicker taken from whole blocks
+
+
+def is_short(k: int, pool: Pool) -> bool:
+    return k <= SHORT * pool.gallery
+
 
 def count(default: int | None, least: int = 1, most: int = limits.NEIGHBOURS) -> Any:
     """A parameter that is a whole number."""
