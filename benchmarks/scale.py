@@ -36,7 +36,7 @@ def clustered(rows, size, pictures, seed=0):
 
 def wild(given):
     """VeRi-Wild's large test set: 10,000 + 128,517 rows of 2,048."""
-    rs.evaluate(*sightings(3000), "kreciprocal", device=given.device)
+    rs.evaluate(*sightings(6000), "kreciprocal", device=given.device)
     before = resident()
     features, identity, random = clustered(138_517, 2048, 14)
     whole = rs.Sightings(
@@ -114,7 +114,7 @@ def match(given):
 
 def recipes(given):
     """Each recipe's top 100, and an evaluation."""
-    for rows in (100, given.rows or 10_000):
+    for rows in [given.rows] if given.rows else (100, 10_000, 100_000):
         query, stored = sightings(rows)
         for recipe in (
             "cosine",
@@ -126,7 +126,7 @@ def recipes(given):
             "balance",
             "auto",
         ):
-            rs.rank(query[:30], stored[:900], recipe)
+            rs.rank(query[:500], stored[:5000], recipe)
             timed(
                 f"{rows:,} rows, {recipe}",
                 lambda: rs.rank(query, stored, recipe, device=given.device),

@@ -162,10 +162,13 @@ def _closure(pool: Pool, lists: Neighbours) -> tuple[float, float]:
 
     It is 1 within a cluster, and 0 for neighbours by chance, which share only the row itself.
     """
-    vectors = pool.vectors[lists.indices].astype(np.float32)
+    if len(pool) ** 2 < lists.indices.size * lists.indices.shape[1]:  # the same pairs recur
+        among = (pool.vectors @ pool.vectors.T)[lists.indices[:, :, None], lists.indices[:, None]]
+    else:
+        among = np.array([(rows := pool.vectors[listed]) @ rows.T for listed in lists.indices])
     s = np.clip(lists.scores, 0, 0.999)
     spread = np.sqrt(1 - s**2)
-    partial = vectors @ vectors.transpose(0, 2, 1) - s[:, :, None] * s[:, None]
+    partial = among - s[:, :, None] * s[:, None]
     partial /= spread[:, :, None] * spread[:, None]
     near, far = (
         partial[:, :start, start : 2 * start].mean()
