@@ -46,14 +46,14 @@ def in_integers(tile, levels=NARROW):
     return lambda other: (other.astype("i") - levels) @ (tile.astype("i") - levels).T
 
 
-def plan_with(times, spare, low=-np.inf, width=None, levels=NARROW):
+def plan_with(times, spare, low=-np.inf, width=None, levels=NARROW, rounds=1):
     def planned(left, right, wants, portable):
         sizes = [screen.Size(want.k + spare, low) for want in wants]
         rows = (right or left).vectors
         centre = rows.mean(axis=0)
         leading = width and axes.leading(np.resize(rows - centre, (99, len(centre))), width)
         sides = plan.coded(left, right, centre, leading, levels)
-        return screen.Screening(*sides, times, wants, sizes)
+        return screen.Screening(*sides, times, wants, sizes, rounds)
 
     return planned
 
@@ -62,6 +62,7 @@ PLANS = {
     "float32": lambda *_, portable: None,
     "int8": plan_with(in_integers, 20),
     "int8 overflowing": plan_with(in_integers, 0, 0.1),
+    "int8 in rounds": plan_with(in_integers, 3, rounds=3),
     "onnxruntime": plan_with(partial(multiply.by_onnxruntime, levels=NARROW), 20),
     "int8 on leading axes": plan_with(in_integers, 40, width=8),
     "float32 on leading axes": plan_with(multiply.by_numpy, 40, width=8, levels=0),
@@ -281,6 +282,22 @@ def test_the_plan_takes_8_bits_only_where_they_pay(monkeypatch):
     coded = Space(clustered).search(None, wants)
     monkeypatch.setattr(multiply, "fastest", lambda _: None)
     np.testing.assert_equal(coded, Space(clustered).search(None, wants))
+
+
+def test_lists_too_long_for_their_room_are_filled_in_rounds(monkeypatch):
+    for name in ("SMALL", "FIRST", "RESCORE"):
+        monkeypatch.setattr(plan, name, 0)
+    monkeypatch.setattr(
+        multiply, "fastest", lambda _: multiply.Fastest(multiply.by_numba, 127, 0.3)
+    )
+    random = np.random.default_rng(3)
+    rows = unit(
+        random.normal(size=(40, 256))[np.arange(4000) % 40] * 9 + random.normal(size=(4000, 256))
+    )
+    job, at_once = plan.quicker(Operand(rows), None, [Want(5)]), Space(rows).nearest(5)
+    monkeypatch.setattr(plan, "ROOM", 12 * 4000 * job.sizes[0].keep // 2)
+    assert (job.rounds, plan.quicker(Operand(rows), None, [Want(5)]).rounds) == (1, 3)
+    np.testing.assert_equal(Space(rows).nearest(5), at_once)
 
 
 def test_stored_codes_give_the_same_neighbours():

@@ -21,6 +21,8 @@ SMALL = 3e9  # multiply-adds below which planning does
 FIRST = 3e10  # and below which importing and timing the libraries does
 RESCORE = 6.0  # the cost of scoring one pair alone
 ALIKE = 2e-4  # the variance below which scores differ by little more than float32's rounding
+ROOM = 2**27  # bytes that shortlists may always take
+ROUNDS = (1, 2, 3, 4, 6, 8, 12, 16)
 PLAIN = multiply.Fastest(multiply.by_numpy, levels=0, cost=1.0)
 
 
@@ -67,13 +69,16 @@ def quicker(
         leading = axes.leading(base.vectors[drawn] - centre, width) if width < size else None
         ours, theirs = coded(left, right, centre, leading, way.levels)
         actual = [p.margins(ours, theirs or ours) for p in probes]
-        sizes = [p.size(m) for p, m in zip(probes, actual, strict=True)]
         extra = sum(p.extra(m) for p, m in zip(probes, actual, strict=True))
-        # Shortlists, at 12 bytes a slot, may take an eighth of the vectors' memory, or 128 MB.
-        slots = sum(p.asking * one.keep for p, one in zip(probes, sizes, strict=True))
-        fits = 12 * slots <= max(2**27, base.vectors.nbytes / 8)
-        if fits and multiplying[width] + RESCORE * extra < rival:
-            return Screening(ours, theirs, way.multiply, wants, sizes)
+        for rounds in ROUNDS:
+            # A later round may outdo what an earlier one scored.
+            if multiplying[width] + RESCORE * extra * min(rounds, 2) >= rival:
+                break
+            sizes = [p.size(m, rounds) for p, m in zip(probes, actual, strict=True)]
+            slots = sum(p.asking * one.keep for p, one in zip(probes, sizes, strict=True))
+            # Shortlists, at 12 bytes a slot, may take a sixth of the vectors' memory.
+            if 12 * slots <= max(ROOM, base.vectors.nbytes / 6):
+                return Screening(ours, theirs, way.multiply, wants, sizes, rounds)
     return None
 
 

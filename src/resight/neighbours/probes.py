@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from resight.neighbours.lists import Operand, Want
-from resight.neighbours.screen import Side, Size
+from resight.neighbours.screen import TILE, Side, Size
 from resight.neighbours.shortlist import ROUNDING
 from resight.neighbours.threads import WORKERS, each, spans
 
@@ -25,25 +25,25 @@ class Probe(NamedTuple):
 
     def extra(self, margin: float | np.ndarray) -> float:
         """How many pairs would be scored beyond each row's k, with bounds this much too high."""
-        return self.asking * np.maximum(self._need(self.scores + margin) - self.k, 0).mean()
+        need = np.count_nonzero(self.scores + margin > self.bar, axis=1)
+        return self.asking * np.maximum(need - self.k, 0).mean()
 
     def margins(self, own: Side, other: Side) -> np.ndarray:
         assert own.terms is not None and other.terms is not None
         theirs = other.terms[: self.scores.shape[1], [3, 2]]
         return own.terms[self.rows, 2:] @ theirs.T + 2 * ROUNDING
 
-    def size(self, margins: np.ndarray) -> Size:
+    def size(self, margins: np.ndarray, rounds: int) -> Size:
         upper = self.scores + margins
+        tiles = np.add.reduceat(upper > self.bar, range(0, upper.shape[1], TILE), 1, np.int32)
+        need = max(tiles[:, number::rounds].sum(axis=1).max() for number in range(rounds))
         # An overflowing row costs a search of its own, so lists are longer than any probe's.
-        keep = int(max(self._need(upper).max(), self.k) * 1.25) + 8
+        keep = int(max(need, self.k) * 1.25) + 8
         if not (self.floored and np.isfinite(self.bar).all()):
             return Size(keep)
         # So does a row whose k-th is under the floor, so that is no higher than fills a list.
         low = 1.5 * self.bar.min() - 0.5 * np.median(self.bar)
-        return Size(keep, float(min(low, np.median(_highest(upper, keep)))))
-
-    def _need(self, upper: np.ndarray) -> np.ndarray:
-        return np.count_nonzero(upper > self.bar, axis=1)
+        return Size(keep, float(min(low, np.median(_highest(upper, keep * rounds)))))
 
 
 def probe(left: Operand, right: Operand | None, wants: list[Want]) -> list[Probe]:

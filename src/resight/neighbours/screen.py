@@ -28,7 +28,7 @@ class Size(NamedTuple):
     """Of a want's shortlists."""
 
     keep: int
-    floor: float = -np.inf  # a bound too low to be worth listing
+    floor: float | np.ndarray = -np.inf  # a bound too low to be worth listing
 
 
 @dataclass(eq=False)
@@ -87,6 +87,9 @@ class Screening:
     multiply: Multiply
     wants: list[Want]
     sizes: list[Size]
+    # Where long lists would take too much memory, the tile pairs are dealt into several rounds.
+    rounds: int = 1
+    round: int = 0
 
     def empty(self) -> list[Shortlist]:
         return [
@@ -101,15 +104,17 @@ class Screening:
         if not self.right:
             tiles = _tiles(self.left, size, many, starts + stops)
             # The longest strips first, each starting on the diagonal so that threads seldom wait.
-            return [self._strip(tiles[n], tiles[n::-1]) for n in reversed(range(len(tiles)))]
+            places = reversed(range(len(tiles)))
+            return [self._strip(tiles[n], self._dealt(tiles[: n + 1], n)[::-1]) for n in places]
         # A few queries take wide tiles, or the interpreter would be the bottleneck.
         wide = size * min(max(size // len(self.left.values), 1), 32)
         lefts = _tiles(self.left, size, many, starts)
-        # Each strip starts at another tile, so that threads seldom wait.
-        return [
-            self._strip(right, lefts[n % len(lefts) :] + lefts[: n % len(lefts)])
-            for n, right in enumerate(_tiles(self.right, wide, many, stops))
-        ]
+        strips = []
+        for n, right in enumerate(_tiles(self.right, wide, many, stops)):
+            some = self._dealt(lefts, n)
+            first = n % max(len(some), 1)  # each starts at another tile, for the same reason
+            strips.append(self._strip(right, some[first:] + some[:first]))
+        return strips
 
     def run(self, share: slice = slice(None)) -> list[Shortlist]:
         """A shortlist for each want, from a share of the strips."""
@@ -135,6 +140,10 @@ class Screening:
 
         each(work, self.strips(TILE)[share])
         return shortlists
+
+    def _dealt(self, lefts: list[Tile], place: int) -> list[Tile]:
+        """The left tiles that meet the right one at `place` in this round."""
+        return lefts[(self.round - place) % self.rounds :: self.rounds]
 
     def _strip(self, right: Tile, lefts: list[Tile]) -> Strip:
         nothing = Offer([False] * len(self.wants), EVERY_PAIR)

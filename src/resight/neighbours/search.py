@@ -4,13 +4,14 @@ Screening gives every pair an upper bound. A row is settled once its k-th exact 
 every bound that was turned away; those that are not are searched again, in the end in float32.
 """
 
+from dataclasses import replace
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from resight.neighbours import plan
-from resight.neighbours.lists import Neighbours, Operand, Want
-from resight.neighbours.screen import Screening
+from resight.neighbours.lists import NOBODY, Neighbours, Operand, Want, unpack
+from resight.neighbours.screen import Screening, Size
 from resight.neighbours.settle import settle
 from resight.neighbours.shortlist import Shortlist
 
@@ -56,14 +57,24 @@ def _attempt(
     may_code &= not device or device.takes_codes
     coded = plan.quicker(left, right, wants, portable=bool(device)) if may_code else None
     job = coded or plan.in_float32(left, right, wants)
-    shortlists = device.screen(job) if device else job.run()
-    found, unsure = [], np.zeros(len(left.vectors), bool)
-    for (k, sign, start, _), shortlist in zip(wants, shortlists, strict=True):
-        keys, _, floor, keep = shortlist
-        # In float32, only rounding could put a pair first that is not among the kept, and which
-        # others a list holds depends on how the threads ran.
-        most = None if coded else keep
-        found.append(settle(left.vectors[start:], (right or left).vectors, sign, k, keys, most))
-        if coded:
-            unsure[start:] |= (floor > -np.inf) & (floor >= found[-1].scores[:, -1])
-    return found, np.flatnonzero(unsure)
+    best = [np.full((len(left.vectors) - want.start, want.k), NOBODY) for want in wants]
+    turned_away = [np.full(len(keys), -np.inf, np.float32) for keys in best]  # the highest bound
+    for number in range(job.rounds):
+        sizes = [
+            Size(size.keep, np.maximum(size.floor, np.nextafter(unpack(keys[:, -1])[1], -np.inf)))
+            for size, keys in zip(job.sizes, best, strict=True)
+        ]
+        part = replace(job, round=number, sizes=sizes)
+        shortlists = device.screen(part) if device else part.run()
+        for (_, sign, start, _), keys, highest in zip(wants, best, turned_away, strict=True):
+            shortlist = shortlists.pop(0)
+            # In float32, only rounding could put a pair first that is not among the kept, and which
+            # others a list holds depends on how the threads ran.
+            most = None if coded else shortlist.keep
+            settle(left.vectors[start:], (right or left).vectors, sign, shortlist.keys, most, keys)
+            np.maximum(highest, shortlist.floor, out=highest)
+            del shortlist
+    found, unsure = [Neighbours(*unpack(keys)) for keys in best], np.zeros(len(left.vectors), bool)
+    for want, lists, highest in zip(wants, found, turned_away, strict=True):
+        unsure[want.start :] |= (highest > -np.inf) & (highest >= lists.scores[:, -1])
+    return found, np.flatnonzero(unsure & bool(coded))

@@ -2,17 +2,22 @@
 
 import numpy as np
 
-from resight.neighbours.lists import NOBODY, Neighbours, unpack
+from resight.neighbours.lists import NOBODY
 from resight.neighbours.pairs import AT_ONCE, dots
 from resight.neighbours.shortlist import key_of
 from resight.neighbours.threads import each, kernel, spans
 
 
 def settle(
-    left: np.ndarray, right: np.ndarray, sign: int, k: int, keys: np.ndarray, most: int | None
-) -> Neighbours:
-    """For each left row, the `k` with the highest sign·score among the `most` best of its keys."""
-    best = np.full((len(left), k), NOBODY)
+    left: np.ndarray,
+    right: np.ndarray,
+    sign: int,
+    keys: np.ndarray,
+    most: int | None,
+    best: np.ndarray,
+) -> None:
+    """Score the `most` likely of each left row's `keys`, into its `best` keys of sign·score."""
+    k = best.shape[1]
     each(lambda part: keys[part].sort(), spans(len(keys), 2**17 // keys.shape[1]))
     keys[:, : -most if most else 0] = NOBODY
     # Rows with the same lowest candidate have many in common, and find them still in the cache.
@@ -21,7 +26,6 @@ def settle(
         lambda part: _settle(left, right, np.float32(sign), keys, order[part], best),
         spans(len(left), 2**24 // ((k + 8) * left.shape[1])),
     )
-    return Neighbours(*unpack(best))
 
 
 @kernel
@@ -37,6 +41,8 @@ def _settle(
     others, k = np.empty(AT_ONCE, np.int32), best.shape[1]
     for row in rows:
         unscored, held = keys.shape[1], 0
+        while held < k and best[row, held] != NOBODY:
+            held += 1
         while unscored and keys[row, unscored - 1] > best[row, -1]:
             count = 0
             while count < AT_ONCE and unscored and keys[row, unscored - 1] > best[row, -1]:

@@ -21,7 +21,7 @@ class Shortlist(NamedTuple):
     keep: int  # a full list is cut back to no fewer than this many
 
 
-def new_shortlist(count: int, keep: int, floor: float = -np.inf) -> Shortlist:
+def new_shortlist(count: int, keep: int, floor: float | np.ndarray = -np.inf) -> Shortlist:
     keys = np.full((count, keep + max(keep // 2, 16)), NOBODY)
     return Shortlist(keys, np.zeros(count, np.int32), np.full(count, floor, np.float32), keep)
 
