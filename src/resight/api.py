@@ -61,7 +61,7 @@ def rank(
     top = max(min(top, len(query) - 1 if gallery is None else len(gallery)), 1)
     model, queries = _fit(query, gallery, recipe, mode, site, train, device, top)
     indices, scores = model.best(queries, top)
-    weights = model.scoring.feature_weights()
+    weights = model.scoring.feature_weights(queries)
     return Ranking(indices.astype(np.int64), scores, **_method(model, queries), weights=weights)
 
 

@@ -116,3 +116,14 @@ def test_a_feature_of_noise_gets_little_weight(mode):
     weights = rs.rank(query, gallery, "hypergraph").weights
     assert weights["noise"].mean() < weights["a"].mean() / 5
     assert rs.evaluate(query, gallery, "hypergraph").mAP > clean - 0.02
+
+
+@pytest.mark.parametrize("mode", ["pooled", "single"])
+def test_a_rankings_weights_are_its_queries_own_whatever_else_was_scored(mode):
+    sightings = rs.Sightings(three_features(0), camera=np.arange(30) % 3)
+    alone, adjusted = (
+        rs.rank(sightings[:7], sightings[7:], recipe, mode=mode).weights
+        for recipe in ("hypergraph", "hypergraph+balance")
+    )
+    assert [len(alpha) for alpha in adjusted.values()] == [7] * 4
+    np.testing.assert_allclose([*adjusted.values()], [*alone.values()], atol=1e-4)

@@ -25,6 +25,11 @@ def unpack(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (~keys).astype(np.int32), (ordered ^ ((ordered >> 31) & 0x7FFFFFFF)).view(np.float32)
 
 
+def falling(scores: np.ndarray) -> np.ndarray:
+    """The places of float32 scores, best first. Several times as quick as a stable `argsort`."""
+    return unpack(np.sort(pack(scores, np.arange(len(scores))))[::-1])[0]
+
+
 NOBODY = pack(np.array([-np.inf]), np.array([-1]))[0]
 NEAREST, FARTHEST = 1, -1
 

@@ -154,8 +154,9 @@ class Balanced:
     def __call__(self, block: np.ndarray, queries: Pool, columns: Columns) -> None:
         pool, odds = self.model.pool, self.odds
         camera, leader = pool.camera[columns], self.graph.leader[columns]
+        hubness = self._hubness(block, queries, columns)
         block -= self.hub[columns]
-        block -= self._hubness(queries, columns)[:, None] + np.float32(odds.calibration.middle)
+        block -= hubness[:, None] + np.float32(odds.calibration.middle)
         block /= np.float32(odds.calibration.scale)
         competing = may_match(queries, pool, columns)
         asking, place = np.unique(queries.camera, return_inverse=True)
@@ -200,15 +201,18 @@ class Balanced:
                 parts["time"] = total - sum(parts.values())
             return block[0], parts | {"rivals": block[0] - sum(parts.values())}
 
-    def _hubness(self, queries: Pool, columns: Columns) -> np.ndarray:
+    def _hubness(self, block: np.ndarray, queries: Pool, columns: Columns) -> np.ndarray:
         if queries.members is not None:
             return self.hub[queries.members]
         pool, rows = self.model.pool, np.arange(len(self.graph.leader))[columns]
-        rows = rows[self.graph.leader[rows] == rows]
-        if not len(rows):
+        leading = self.graph.leader[rows] == rows
+        if not len(rows := rows[leading]):
             return np.zeros(len(queries), np.float32)
-        block = replace(self.model, adjusts=()).scores(queries, rows)
-        return self.odds.hubness(self.odds.hubs.levels(listed(block, queries, pool, rows)))
+        if self.model.adjusts:  # levels are those of appearance alone
+            plain = replace(self.model, adjusts=()).scores(queries, rows)
+        else:
+            plain = block.compress(leading, axis=1)
+        return self.odds.hubness(self.odds.hubs.levels(listed(plain, queries, pool, rows)))
 
     def _held_by_own_passage(
         self, block: np.ndarray, competing: np.ndarray, queries: Pool, columns: Columns

@@ -12,6 +12,7 @@ import numpy as np
 from scipy.special import expit
 
 from resight.neighbours import Neighbours
+from resight.neighbours.lists import falling
 from resight.ranking.rivals import Rivals
 
 # In tail scales above the cut. True pairs can be tighter than the tail: hence steeper slopes.
@@ -37,7 +38,7 @@ class Calibration:
 def calibrate(rivals: Rivals, lists: Neighbours) -> Calibration:
     """`rivals` are the pairs in `lists`."""
     filled = lists.scores[lists.indices[:, 0] >= 0]
-    rivals = rivals.take(np.argsort(-rivals.score, kind="stable"))
+    rivals = rivals.take(falling(rivals.score))
     place = np.arange(len(rivals))
     winner = np.full(len(rivals.slots), len(rivals))
     np.minimum.at(winner, rivals.ends.ravel(), np.tile(place, 2))
@@ -53,7 +54,7 @@ def calibrate(rivals: Rivals, lists: Neighbours) -> Calibration:
     sizes = np.bincount(rivals.camera[lists.indices[:, 0] >= 0] + 1, minlength=rivals.cameras + 1)[
         1:
     ]
-    beaten = _chance_of_losing(rivals, winner, sizes)[:count]
+    beaten = _chance_of_losing(rivals, winner, sizes, count)
     loses, excess = loses[:count], rivals.score[:count] - cut
     tail = max(np.average(excess[loses], weights=1 / np.maximum(beaten[loses], 0.25)), 1e-5)
     slots = sizes.sum() * (np.count_nonzero(sizes) - 1)
@@ -66,13 +67,15 @@ def calibrate(rivals: Rivals, lists: Neighbours) -> Calibration:
     return Calibration(float(cut + middle * tail), float(tail / slope), matches)
 
 
-def _chance_of_losing(rivals: Rivals, winner: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """How often a wrong pair of each pair's score would find a better one in one of its slots."""
+def _chance_of_losing(
+    rivals: Rivals, winner: np.ndarray, sizes: np.ndarray, count: int
+) -> np.ndarray:
+    """For the first `count` pairs: how often a wrong one that good would lose one of its slots."""
     row, far = np.divmod(rivals.slots, rivals.cameras)
     start = (rivals.camera[row].astype(np.int64) * rivals.cameras + far) * (len(rivals) + 1)
-    winners, free = np.sort(start + winner), np.ones(len(rivals))
-    for end in rivals.ends:
-        better = np.searchsorted(winners, start[end] + np.arange(len(rivals)))
+    winners, free = np.sort(start + winner), np.ones(count)
+    for end in rivals.ends[:, :count]:
+        better = np.searchsorted(winners, start[end] + np.arange(count))
         better -= np.searchsorted(winners, start[end])
         free *= 1 - better / np.maximum(sizes[rivals.camera[row[end]]], better + 1)
     return 1 - free

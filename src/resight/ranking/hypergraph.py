@@ -52,7 +52,7 @@ class Hypergraph(Scorer):
 class Diffusion(Scoring):
     def __init__(self, step: Hypergraph, pool: Pool, top: int | None) -> None:
         self.step, self.pool, self.top = step, pool, top
-        self.alphas: list[np.ndarray] = []
+        self.alphas: dict[tuple[int, ...], np.ndarray] = {}  # of each query that has been scored
         self.names = [
             *pool.parts,
             *[JOINT] * (len(pool.parts) > 1 and step.joint > 0 and not step.paper),
@@ -101,7 +101,8 @@ class Diffusion(Scoring):
             block[rows] = f[places].T
             return alpha
 
-        self.alphas += each(solve, spans(len(queries), WIDTH))
+        alphas = np.hstack(each(solve, spans(len(queries), WIDTH)))
+        self.alphas.update(zip(_keys(queries), alphas.T, strict=True))
         reached = block > self.step.tolerance
         short = reached.sum(axis=1) <= (self.top or len(places))  # the others' lists need no more
         if short.any():
@@ -112,9 +113,9 @@ class Diffusion(Scoring):
     def linear(self, block: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(block, self.step.tolerance)) + 10 * np.minimum(block, 0)
 
-    def feature_weights(self) -> dict[str, np.ndarray]:
-        alphas, self.alphas = self.alphas, []
-        return dict(zip(self.names, np.hstack(alphas), strict=True)) if alphas else {}
+    def feature_weights(self, queries: Pool) -> dict[str, np.ndarray]:
+        alphas = np.column_stack([self.alphas[key] for key in _keys(queries)])
+        return dict(zip(self.names, alphas, strict=True))
 
     def _sources(self, queries: Pool, fused: Pool) -> csr_array:
         """y: 1 at a query that is in the pool. One that is not starts from its own hyperedges."""
@@ -173,6 +174,13 @@ class Diffusion(Scoring):
             weights, [self.step.joint * weights.max()] * (JOINT in self.names[len(lists) :])
         ]
         return weights / weights.sum()
+
+
+def _keys(queries: Pool) -> list[tuple[int, ...]]:
+    """What tells queries apart: their rows in the pool, or else all that their α depends on."""
+    known = queries.members is not None
+    columns = [queries.members] if known else [queries.space.digest, queries.camera]
+    return list(zip(*(np.asarray(column).tolist() for column in columns), strict=True))
 
 
 def _laplacian_of_hypergraphs(members: np.ndarray, h: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 from resight.errors import ResightError, unknown
 from resight.neighbours import Neighbours, best_of
 from resight.neighbours.search import Device
-from resight.neighbours.threads import spans
+from resight.neighbours.threads import each, spans
 from resight.ranking import auto
 from resight.ranking.balance import Balance, Balanced
 from resight.ranking.cosine import Cosine
@@ -42,12 +42,9 @@ class Model:
         """One block. A row of the pool scores -inf against itself."""
         block = self.scoring.block(queries, columns)
         if self.scale:
-            block = self.scoring.linear(block)
-            self.scale(block, queries, self.pool, columns)
-        if self.survey:
-            block = self.survey.calibration(block)
-        for adjust in self.adjusts:
-            adjust(block, queries, columns)
+            # The multiply wants a large block, but adjustments hold several copies of theirs.
+            parts = spans(len(block), max(2**20 // (block.shape[1] + 1), 16))
+            each(lambda rows: self._adjust(block[rows], queries.take(rows), columns), parts)
         if queries.members is not None:
             rows = np.arange(len(self.pool))[columns] if isinstance(columns, slice) else columns
             place = np.minimum(np.searchsorted(rows, queries.members), len(rows) - 1)
@@ -55,12 +52,21 @@ class Model:
             block[own, place[own]] = -np.inf
         return block
 
+    def _adjust(self, block: np.ndarray, queries: Pool, columns: Columns) -> None:
+        assert self.scale
+        block[:] = self.scoring.linear(block)
+        self.scale(block, queries, self.pool, columns)
+        if self.survey:
+            block[:] = self.survey.calibration(block)
+        for adjust in self.adjusts:
+            adjust(block, queries, columns)
+
     def blocks(self, queries: Pool) -> Iterator[tuple[slice, np.ndarray]]:
         """Scores against the gallery, a few queries at a time."""
         count = self.pool.gallery
         # About 32 MB, but up to four times that to keep the multiply efficient.
         size = max(2**23 // count, min(256, 2**25 // count))
-        for rows in spans(len(queries), size // (4 if self.adjusts else 1)):
+        for rows in spans(len(queries), size):
             yield rows, self.scores(queries.take(rows), slice(count))
 
     def best(self, queries: Pool, k: int) -> Neighbours:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from resight.neighbours import Neighbours
+from resight.neighbours.lists import falling
 
 TRIP = 5400.0  # seconds; sightings further apart belong to different trips, and are not rivals
 SURE = 25.0  # the most log odds that count; float64 sums of larger odds lose the small ones
@@ -35,7 +36,8 @@ class Rivals:
         """A pair given twice keeps its first score. Pairs not across two cameras are dropped."""
         turned = camera[a] > camera[b]
         a, b = np.where(turned, b, a).astype(np.int64), np.where(turned, a, b).astype(np.int64)
-        kept = np.unique(a * len(camera) + b, return_index=True)[1]
+        order = np.argsort(pair := a * len(camera) + b)
+        kept = np.minimum.reduceat(order, np.flatnonzero(np.diff(pair[order], prepend=-1)))
         kept = kept[(camera[a[kept]] >= 0) & (camera[a[kept]] != camera[b[kept]])]
         a, b, cameras = a[kept], b[kept], int(camera.max(initial=0)) + 1
         slots, ends = np.unique(
@@ -48,7 +50,7 @@ class Rivals:
     @classmethod
     def listed(cls, lists: Neighbours, camera: np.ndarray) -> "Rivals":
         a, b, score = lists.pairs()
-        order = np.argsort(-score, kind="stable")  # scorers need not be symmetric
+        order = falling(score)  # scorers need not be symmetric
         return cls.of(a[order], b[order], score[order], camera)
 
     def __len__(self) -> int:
@@ -68,7 +70,7 @@ class Rivals:
         best = np.full(len(self.slots), -np.inf)
         np.maximum.at(best, self.ends.ravel(), np.tile(self.score, 2))
         wins = (self.score == best[self.ends]).all(axis=0)
-        return int(wins[np.argsort(-self.score, kind="stable")[:count]].sum())
+        return int(wins[falling(self.score)[:count]].sum())
 
     def compete(self, log_odds: np.ndarray, rounds: int = 12) -> tuple[np.ndarray, np.ndarray]:
         """Belief propagation for one-to-one matching in which any slot may stay empty.

@@ -93,8 +93,8 @@ class Scoring(ABC):
         """The `k` best gallery rows, if there is a way to them that needs no block."""
         return None
 
-    def feature_weights(self) -> dict[str, np.ndarray]:
-        """Weights learned for each query scored since the last call, by feature."""
+    def feature_weights(self, queries: Pool) -> dict[str, np.ndarray]:
+        """The weights learned for some queries that have been scored, by feature."""
         return {}
 
 
