@@ -48,7 +48,7 @@ def calibrate(rivals: Rivals, lists: Neighbours) -> Calibration:
         return _from_tail(filled)
     # Look as deep as one loser a row, but no deeper than the lists go.
     cut = max(rivals.score[losers[min(len(filled), len(losers) - 1)]], np.median(filled[:, -1]))
-    count = np.count_nonzero(rivals.score > cut)
+    count = int(np.count_nonzero(rivals.score > cut))
     if np.count_nonzero(loses[:count]) < FEWEST_LOSERS:
         return _from_tail(filled)
     sizes = np.bincount(rivals.camera[lists.indices[:, 0] >= 0] + 1, minlength=rivals.cameras + 1)[
