@@ -138,6 +138,22 @@ def test_a_pairs_score_does_not_depend_on_its_company_or_direction(size):
     np.testing.assert_array_equal(pair_scores(rows, rows, a, b), alone)
 
 
+@pytest.mark.parametrize("groups", [None, Groups(-1 - np.arange(60) % 3)])
+def test_different_rows_with_one_score_tie_to_the_lower(on, monkeypatch, groups):
+    monkeypatch.setattr(device, "TILE", 60)
+    rows = np.eye(60, dtype="f")
+    same(on(rows).nearest(3, groups), naive(rows, rows, 3, rows == 0))
+
+
+@pytest.mark.parametrize("queries", [1, 50])
+def test_copies_tie_to_the_lower_row_with_stored_codes_too(queries):
+    random = np.random.default_rng(4)
+    rows = unit(random.normal(size=(10, 37)))[random.integers(10, size=999)]
+    asked = unit(random.normal(size=(queries, 37)))
+    space = Space(rows, codes=encode(rows, rows.mean(axis=0)))
+    same(space.nearest_to(asked, 5), naive(asked, rows, 5))
+
+
 def test_rows_that_only_rounding_tells_apart_get_the_same_lists_in_any_order_of_work(monkeypatch):
     monkeypatch.setattr(screen, "TILE", 64)
     rows = unit(1 + 1e-4 * np.random.default_rng(0).normal(size=(600, 300)))

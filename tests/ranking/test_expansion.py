@@ -133,7 +133,10 @@ def test_top_lists_are_the_head_of_the_full_matrix(monkeypatch, short, recipe, m
     assert (ranking.recipe, ranking.mode) == (recipe, mode)
 
 
-@pytest.mark.parametrize("recipe", ["cosine", "kreciprocal", "kreciprocal(k1=6,weight=0.1)"])
+@pytest.mark.parametrize(
+    "recipe",
+    ["cosine", "kreciprocal", "kreciprocal(k1=6,weight=0.1)", "kreciprocal(k1=3,weight=0)"],
+)
 @pytest.mark.parametrize("top", [1, 12, 1000])
 def test_rows_that_query_each_other_get_the_same_lists_either_way(monkeypatch, recipe, top):
     sightings, found = rs.Sightings(clustered(6, 200)), []

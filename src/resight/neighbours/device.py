@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import compress
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from resight.neighbours.screen import Offer, Screening, Tile
 from resight.neighbours.shortlist import ROUNDING, Shortlist, offer
 
 TILE = 16_384  # a product of 1 GB
+_precision = Lock()  # PyTorch's setting belongs to the whole process
 
 
 @dataclass
@@ -42,7 +44,7 @@ class Torch:
                 signed = want.sign * product
                 if barred is not None:
                     signed.masked_fill_(barred, -np.inf)
-                scores, places = signed.topk(min(shortlist.keep, len(other.rows)), sorted=False)
+                scores, places = self._top(signed, min(shortlist.keep, len(other.rows)), other.rows)
                 upper = scores.cpu().numpy() + np.float32(ROUNDING)
                 offer(shortlist, own.rows - want.start, other.rows[places.cpu().numpy()], upper)
 
@@ -55,19 +57,30 @@ class Torch:
                 best(product.T, back, b, a)
         return shortlists
 
+    def _top(self, signed: Any, k: int, names: np.ndarray) -> tuple[Any, Any]:
+        """`topk`, with ties going to the columns of the lowest names."""
+        scores, places = signed.topk(k, sorted=False)
+        least = scores.amin(dim=1)
+        tied = ((signed >= least[:, None]).count_nonzero(dim=1) > k) & (least > -np.inf)
+        by_name = self._send(np.argsort(names))
+        for rows in tied.nonzero()[:, 0].split(1024):
+            ordered, order = signed[rows][:, by_name].sort(descending=True, stable=True)
+            scores[rows], places[rows] = ordered[:, :k], by_name[order[:, :k]]
+        return scores, places
+
     def _send(self, values: np.ndarray) -> Any:
         import torch
 
-        return torch.from_numpy(np.require(values, requirements="W")).to(self.name)
+        return torch.from_numpy(np.require(values, requirements="CW")).to(self.name)
 
     def _multiply(self, left: Any, right: Any) -> Any:
         """In full float32, whatever the calling program has chosen for its own products."""
         import torch
 
         backend: Any = torch.backends.cuda.matmul
-        before, backend.fp32_precision = backend.fp32_precision, "ieee"
-        try:
-            with torch.autocast(left.device.type, enabled=False):
+        with _precision, torch.autocast(left.device.type, enabled=False):
+            before, backend.fp32_precision = backend.fp32_precision, "ieee"
+            try:
                 return left @ right.T
-        finally:
-            backend.fp32_precision = before
+            finally:
+                backend.fp32_precision = before

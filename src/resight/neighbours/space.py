@@ -8,6 +8,7 @@ import numpy as np
 from resight.neighbours.codes import Codes
 from resight.neighbours.copies import Copies, digests, find_copies, prefer_first
 from resight.neighbours.lists import Groups, Neighbours, Operand, Want
+from resight.neighbours.plan import FEW
 from resight.neighbours.search import Device, search
 from resight.neighbours.threads import WORKERS, each, spans
 
@@ -58,8 +59,9 @@ class Space:
         base = Operand(self.vectors, groups, self.codes)
         left = base if queries is None else Operand(queries, own)
         found = search(left, None if left is base else base, wants, self.device)
-        # With stored codes, bounds are strict and ties are never cut by rounding.
-        if self.codes is None and len(self.copies.rows):
+        # A scan of stored codes has strict bounds, so no tie is cut and no row need be hashed.
+        scanned = self.codes and left is not base and len(left.vectors) <= FEW
+        if not scanned and len(self.copies.rows):
             for want, lists in zip(wants, found, strict=True):
                 asking = left.groups and left.groups.take(slice(want.start, None))
                 prefer_first(

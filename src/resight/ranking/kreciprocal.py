@@ -38,7 +38,7 @@ class Reciprocal(Scoring):
         self.gallery = Space(pool.vectors[: pool.gallery], pool.space.device)
         # The same pass gives the queries' nearest gallery rows.
         split, extra = pool.gallery, []
-        if top and is_short(top, pool) and split < len(pool):
+        if top and step.weight and is_short(top, pool) and split < len(pool):
             extra = [Want(top, start=split, stop=split)]
         self.lists, farthest, *self.closest = pool.space.search(None, self.wants + extra)
         self.reach = _reach(farthest)
@@ -66,6 +66,8 @@ class Reciprocal(Scoring):
 
     def best(self, queries: Pool, k: int) -> Neighbours | None:
         """Only rows that overlap the query's V, or are among its k nearest, can be the k best."""
+        if not self.step.weight:  # nearness counts for nothing, and all other rows tie
+            return None
         if queries.members is None:
             closest = self.gallery.nearest_to(queries.vectors, k)
         elif len(self.gallery) == len(self.pool):
