@@ -71,7 +71,7 @@ class Torch:
     def _send(self, values: np.ndarray) -> Any:
         import torch
 
-        return torch.from_numpy(np.require(values, requirements="CW")).to(self.name)
+        return torch.from_numpy(np.require(values, requirements=["C", "W"])).to(self.name)
 
     def _multiply(self, left: Any, right: Any) -> Any:
         """In full float32, whatever the calling program has chosen for its own products."""
